@@ -1,0 +1,178 @@
+//! What each producer of Chrome JSON means by its categories, names and top-level keys.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::input::{file_name, lower_case_name};
+use crate::model::{
+    Device, InputFormat, Kind, Nanos, RankOrigin, Slice, Symbol, Trace, TrackKind, json,
+};
+
+static PADDLE_DURATION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\[[0-9.]+ [mun]?s\]$").unwrap());
+/// SGLang's merger turns pids into `[TP00-DP01] 123`.
+static SGLANG_PID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[(TP[^\]]*)\]").unwrap());
+
+/// 1973. An earlier time cannot be an epoch time in the unit that it was read in.
+pub const EARLIEST_EPOCH: Nanos = Nanos::new(100_000_000_000_000_000);
+
+pub fn kind_of_category(category: &str) -> Kind {
+    match category {
+        "cpu_op" | "Operator" => Kind::Op,
+        "user_annotation" | "User" => Kind::Annotation,
+        "python_function" => Kind::Python,
+        "cuda_runtime"
+        | "cuda_driver"
+        | "Runtime"
+        | "CudaRuntime"
+        | "xpu_runtime"
+        | "xpu_driver"
+        | "mtia_runtime"
+        | "privateuse1_runtime"
+        | "privateuse1_driver" => Kind::RuntimeCall,
+        "kernel" | "Kernel" => Kind::Kernel,
+        "gpu_memcpy" | "Memcpy" => Kind::Copy,
+        "gpu_memset" | "Memset" => Kind::Memset,
+        "gpu_user_annotation" | "gpu_user_Annotation" | "cuda_sync" | "cuda_event" => Kind::GpuNote,
+        "Trace" | "overhead" => Kind::Profiler,
+        _ => Kind::Other,
+    }
+}
+
+/// The pids that Kineto makes up for its own records.
+pub fn is_profiler_pid(pid: &str) -> bool {
+    matches!(pid, "Spans" | "Traces" | "" | "-1")
+}
+
+pub fn sglang_rank_label(pid: &str) -> Option<&str> {
+    Some(SGLANG_PID.captures(pid)?.get(1)?.as_str())
+}
+
+pub fn member<'a>(trace: &'a Trace, key: &str) -> Option<&'a [u8]> {
+    trace.metadata.iter().rev().find(|(name, _)| name == key).map(|(_, value)| &value[..])
+}
+
+/// Reads the rank, the host and the devices from the top-level keys and the file's name.
+pub fn describe_source(trace: &mut Trace, path: &Path) {
+    let distributed = member(trace, "distributedInfo").unwrap_or_default();
+    let (rank, world_size) =
+        (json::get_number(distributed, "rank"), json::get_number(distributed, "world_size"));
+    let has_process = |id: &str, device| {
+        trace
+            .processes
+            .iter()
+            .any(|process| process.id == id && (process.device == Device::Gpu) == device)
+    };
+    let named_host = file_name::host_and_pid(path)
+        .filter(|(_, pid)| has_process(pid, false))
+        .map(|(host, _)| host.into());
+    let host = member(trace, "host_name")
+        .map(|host| json::text(host).into_owned())
+        .filter(|host| !host.is_empty());
+    let devices = json::elements(member(trace, "deviceProperties").unwrap_or_default())
+        .filter_map(|device| json::get_text(device, "id").zip(json::get_text(device, "name")))
+        .filter(|(id, _)| has_process(id, true))
+        .map(|(id, name)| format!("GPU {id}: {name}"))
+        .collect();
+    let source = &mut trace.source;
+    (source.world_size, source.host, source.devices) = (world_size, host.or(named_host), devices);
+    if file_name::is_front_end(&lower_case_name(path)) {
+        source.rank_origin = RankOrigin::NotARank;
+    } else if rank.is_some() {
+        (source.rank, source.rank_origin) = (rank, RankOrigin::Trace);
+    }
+}
+
+/// Applies what is particular to the file's producer, and says which that was.
+pub fn interpret(trace: &mut Trace, is_ours: bool) -> InputFormat {
+    let has_string = |wanted: &[&str]| trace.strings.iter().any(|text| wanted.contains(&text));
+    let (may_be_npkit, may_be_dygraph) = (
+        has_string(&["GPU", "CPU"]),
+        has_string(&["pipeline timeline", "virtual pipeline timeline"]),
+    );
+    let is_npkit = may_be_npkit && mark_transfers(trace);
+    if is_ours {
+        restore_jobs(trace);
+        InputFormat::Tracebraid
+    } else if is_npkit {
+        InputFormat::NpkitJson
+    } else if may_be_dygraph && scale_dygraph_records(trace) {
+        InputFormat::PaddleDygraph
+    } else if ["span_index", "span_indx", "ExtraInfo"]
+        .iter()
+        .any(|key| member(trace, key).is_some())
+    {
+        let names: Vec<String> =
+            trace.strings.table(|name| PADDLE_DURATION.replace(name, "").into_owned());
+        let stripped: Vec<Symbol> = names.iter().map(|name| trace.strings.intern(name)).collect();
+        trace.slices_mut().for_each(|slice| slice.name = stripped[slice.name.index()]);
+        InputFormat::PaddleProfiler
+    } else if member(trace, "schemaVersion").is_some() {
+        InputFormat::Kineto
+    } else {
+        InputFormat::ChromeJson
+    }
+}
+
+/// Whether there were any of NPKit's spans.
+fn mark_transfers(trace: &mut Trace) -> bool {
+    let mut found = false;
+    for slice in trace.tracks.iter_mut().flat_map(|track| &mut track.slices) {
+        let args = &trace.args[slice.args];
+        if matches!(&trace.strings[slice.category], "GPU" | "CPU")
+            && json::get(args, "size_0").is_some()
+        {
+            found = true;
+            if let Some(bytes) = json::get_number::<u32>(args, "size")
+                .filter(|_| json::get(args, "unfinished").is_none())
+            {
+                (slice.kind, slice.key) = (Kind::Transfer, bytes.into());
+            }
+        }
+    }
+    found
+}
+
+fn restore_jobs(trace: &mut Trace) {
+    let tracks = trace.tracks.iter_mut().filter(|track| track.kind == TrackKind::Jobs);
+    for slice in tracks.flat_map(|track| &mut track.slices) {
+        let number = |key| json::get_number::<u32>(&trace.args[slice.args], key);
+        slice.kind = Kind::Job;
+        slice.key =
+            number("step").map_or(0, |step| Slice::job_key(number("run").unwrap_or(0), step));
+    }
+}
+
+/// Paddle's dygraph pipeline writes milliseconds where microseconds belong, and marks no steps.
+/// Its micro-batch numbers restart with each step, so a step opens where the first name recurs.
+fn scale_dygraph_records(trace: &mut Trace) -> bool {
+    if !trace.slices().all(|slice| trace.strings[slice.category].ends_with("pipeline timeline")) {
+        return false;
+    }
+    let scale = |time: Nanos| Nanos::from_micros(time.get());
+    let is_unscaled =
+        trace.slices().all(|slice| slice.end().abs() < Nanos::new(EARLIEST_EPOCH.get() / 25));
+    let [forward, backward] =
+        ["forward", "backward"].map(|job_type| trace.strings.intern(job_type));
+    for track in trace.tracks.iter_mut().filter(|track| track.kind == TrackKind::Thread) {
+        track.kind = TrackKind::Jobs;
+        track.name = format!("stage {}", track.id.parse::<u32>().unwrap_or(1).saturating_sub(1));
+        let (opening, mut steps) = (track.slices.first().map(|slice| slice.name), 0);
+        for slice in &mut track.slices {
+            if is_unscaled {
+                (slice.start, slice.length) = (scale(slice.start), scale(slice.length));
+            }
+            steps += u32::from(Some(slice.name) == opening);
+            (slice.kind, slice.key) = (Kind::Job, Slice::job_key(0, steps - 1));
+            slice.category =
+                if trace.strings[slice.name].starts_with('B') { backward } else { forward };
+            let step = trace
+                .args
+                .add(false, |out| out.extend(format!("{{\"step\":{}}}", steps - 1).bytes()));
+            slice.args = trace.args.join(slice.args, step);
+        }
+    }
+    true
+}

@@ -1,0 +1,185 @@
+//! Resolves arrows to the slices that they join: launches by correlation id, the rest by flow id.
+//!
+//! Ids repeat across ranks, so nothing is joined across the parts of a file that holds several.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::collect::TrackKey;
+use super::event::Id;
+use crate::model::{
+    Flow, Interval, Kind, Nanos, Nesting, Slice, SliceId, Symbol, Trace, TrackKind,
+};
+
+/// The categories that Kineto and Paddle have given the arrow from a launch.
+const LAUNCH_CATEGORIES: [&str; 5] =
+    ["ac2g", "async", "async_gpu", "async_cpu_to_gpu", "cpu_to_cuda"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FlowRole {
+    Start,
+    Step,
+    End,
+}
+
+/// Which slice a flow event means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binding {
+    /// The one that starts at its time and has this length and name.
+    Exact(Nanos, Symbol),
+    Enclosing,
+    Next,
+}
+
+impl Binding {
+    pub fn of(slice: &Slice) -> Self {
+        Self::Exact(slice.length, slice.name)
+    }
+}
+
+pub struct FlowPoint {
+    pub track: TrackKey,
+    pub time: Nanos,
+    pub id: Id,
+    pub name: Symbol,
+    pub category: Symbol,
+    pub role: FlowRole,
+    pub binding: Binding,
+}
+
+/// `parts` tells each track's source, and `track_of` where a key's events went.
+pub fn link(
+    trace: &mut Trace,
+    points: Vec<FlowPoint>,
+    parts: &[usize],
+    track_of: &HashMap<TrackKey, usize>,
+) {
+    let launch_name = trace.strings.intern("ac2g");
+    let launch = |from, to| Flow { from, to, name: launch_name, category: launch_name };
+    let (by_correlation, mut flows) =
+        rayon::join(|| correlate(trace, parts), || join_points(trace, points, parts, track_of));
+    let mut launches: Vec<Flow> =
+        by_correlation.into_iter().map(|(from, to)| launch(from, to)).collect();
+
+    // A flow between a runtime call and GPU work is a launch too, and fills in where args do not.
+    flows.retain(|flow| {
+        let is_launch = |&(from, to): &(SliceId, SliceId)| {
+            trace[from].kind == Kind::RuntimeCall && trace[to].kind.is_gpu_work()
+        };
+        let ends = [(flow.from, flow.to), (flow.to, flow.from)].into_iter().find(is_launch);
+        launches.extend(ends.map(|(from, to)| launch(from, to)));
+        ends.is_none()
+    });
+    launches.sort_by_key(|flow| flow.to);
+    launches.dedup_by_key(|flow| flow.to);
+    flows.sort_by_key(|flow| (flow.to, flow.from));
+    trace.launches = launches;
+    trace.flows = flows;
+}
+
+fn correlate(trace: &Trace, parts: &[usize]) -> Vec<(SliceId, SliceId)> {
+    let mut calls: Vec<_> = (trace.slices_on(|track| track.kind == TrackKind::Thread))
+        .filter(|(_, slice)| slice.kind == Kind::RuntimeCall && slice.key != 0)
+        .map(|(id, slice)| ((parts[id.track()], slice.key), slice.start, id))
+        .collect();
+    calls.par_sort_by_key(|&(key, start, _)| (key, start));
+    let launch = |id: SliceId, work: &Slice| {
+        let key = (parts[id.track()], work.key);
+        // Where an id was used again, the call is the latest that came before the work.
+        let after = calls.partition_point(|&(other, start, _)| (other, start) <= (key, work.start));
+        calls[after.saturating_sub(1)..]
+            .iter()
+            .take(2)
+            .find(|call| call.0 == key)
+            .map(|call| (call.2, id))
+    };
+    trace.gpu_work().filter_map(|work| launch(work.id, work.slice)).collect()
+}
+
+fn join_points(
+    trace: &Trace,
+    mut points: Vec<FlowPoint>,
+    parts: &[usize],
+    track_of: &HashMap<TrackKey, usize>,
+) -> Vec<Flow> {
+    let is_launch = trace.strings.table(|category| LAUNCH_CATEGORIES.contains(&category));
+    let track = |point: &FlowPoint| {
+        let on_stream = TrackKey { kind: TrackKind::Stream, ..point.track };
+        track_of.get(&point.track).or_else(|| track_of.get(&on_stream)).copied()
+    };
+    // Old launch flows name their two ends differently.
+    let key = |point: &FlowPoint| {
+        (
+            point.id,
+            point.category,
+            if is_launch[point.category.index()] { Symbol::EMPTY } else { point.name },
+        )
+    };
+    points.par_sort_by_key(|point| (key(point), point.time, point.role));
+
+    let mut finder = Finder { trace, nestings: HashMap::default() };
+    let mut flows = Vec::new();
+    for group in points.chunk_by(|a, b| key(a) == key(b)).filter(|group| group.len() > 1) {
+        let mut ends: Vec<(&FlowPoint, SliceId)> = group
+            .iter()
+            .filter_map(|point| Some((point, finder.find(track(point)?, point)?)))
+            .collect();
+        ends.sort_by_key(|(_, id)| parts[id.track()]);
+        for ends in ends.chunk_by(|a, b| parts[a.1.track()] == parts[b.1.track()]) {
+            // An end can come before its start when clocks disagree.
+            let Some(mut from) = ends.iter().find(|(point, _)| point.role == FlowRole::Start)
+            else {
+                continue;
+            };
+            for end in ends {
+                if end.0.role != FlowRole::Start && end.1 != from.1 {
+                    flows.push(Flow {
+                        from: from.1,
+                        to: end.1,
+                        name: from.0.name,
+                        category: from.0.category,
+                    });
+                }
+                if end.0.role != FlowRole::End {
+                    from = end;
+                }
+            }
+        }
+    }
+    flows
+}
+
+struct Finder<'a> {
+    trace: &'a Trace,
+    nestings: HashMap<usize, Nesting<'a>>,
+}
+
+impl Finder<'_> {
+    /// How many slices of one start and length are told apart by name.
+    const TWINS: usize = 64;
+
+    fn find(&mut self, number: usize, point: &FlowPoint) -> Option<SliceId> {
+        let track = &self.trace.tracks[number];
+        let index = match point.binding {
+            Binding::Exact(length, name) => {
+                let order = (point.time, -length);
+                let first = track.slices.partition_point(|slice| slice.order() < order);
+                let twins = track.slices[first..]
+                    .iter()
+                    .take(Self::TWINS)
+                    .take_while(|slice| slice.order() == order);
+                twins
+                    .enumerate()
+                    .find(|(_, slice)| slice.name == name)
+                    .map(|(place, _)| first + place)
+            }
+            Binding::Next => Some(track.slices.partition_point(|slice| slice.start < point.time)),
+            Binding::Enclosing => {
+                let nesting =
+                    self.nestings.entry(number).or_insert_with(|| Nesting::new(track, |_| true));
+                nesting.enclosing(Interval { start: point.time, end: point.time }).next()
+            }
+        };
+        index.filter(|&index| index < track.slices.len()).map(|index| SliceId::new(number, index))
+    }
+}

@@ -1,0 +1,318 @@
+//! Rewrites one damaged event or top-level member as valid JSON. Valid text never comes here.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::scan::{Scanner, escape_length, is_blank};
+use crate::limits;
+use crate::model::{Problem, json};
+
+/// How far past a string's first possible end a better one is looked for.
+const LOOKAHEAD: usize = 1024;
+
+static KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)^"[^"\n]{0,200}"\s{0,200}:"#).unwrap());
+/// `2,5` and `1.234,5`.
+static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)^-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?$").unwrap()
+});
+/// `1,234,567` and `1,234.5`.
+static GROUPED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)^-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$").unwrap());
+
+/// What a value is part of, which tells what may follow it.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Key,
+    Member,
+    Element,
+}
+
+pub struct Mender<'a> {
+    bytes: &'a [u8],
+    pub at: usize,
+    pub out: Vec<u8>,
+    pub fixes: Vec<(Problem, usize)>,
+}
+
+/// A place where a string could end.
+#[derive(Clone, Copy)]
+struct StringEnd {
+    at: usize,
+    inner_quotes: usize,
+    has_bad_escape: bool,
+}
+
+impl<'a> Mender<'a> {
+    pub fn new(bytes: &'a [u8], at: usize) -> Self {
+        Self { bytes, at, out: Vec::new(), fixes: Vec::new() }
+    }
+
+    pub fn object(&mut self, depth: usize) -> Option<()> {
+        self.container(b'}', depth, |mender| mender.member(depth + 1))
+    }
+
+    pub fn member(&mut self, depth: usize) -> Option<()> {
+        (self.peek()? == b'"').then_some(())?;
+        self.string(Place::Key)?;
+        self.peek()?;
+        self.at += 1;
+        self.out.push(b':');
+        self.value(Place::Member, depth)
+    }
+
+    fn container(
+        &mut self,
+        close: u8,
+        depth: usize,
+        item: impl Fn(&mut Self) -> Option<()>,
+    ) -> Option<()> {
+        (depth < limits::JSON_DEPTH).then_some(())?;
+        self.out.push(self.bytes[self.at]);
+        self.at += 1;
+        let mut is_first = true;
+        loop {
+            let mut commas = 0;
+            while self.peek()? == b',' {
+                (self.at, commas) = (self.at + 1, commas + 1);
+            }
+            let is_closed = self.bytes[self.at] == close;
+            if commas != usize::from(!is_first && !is_closed) {
+                self.fix(Problem::StrayPunctuation);
+            }
+            if is_closed {
+                self.at += 1;
+                self.out.push(close);
+                return Some(());
+            }
+            if !std::mem::take(&mut is_first) {
+                self.out.push(b',');
+            }
+            item(self)?;
+        }
+    }
+
+    fn value(&mut self, place: Place, depth: usize) -> Option<()> {
+        match self.peek()? {
+            b',' | b'}' if place == Place::Member && self.ends_value(self.at, place) => {
+                self.fix(Problem::EmptyValue);
+                self.out.extend_from_slice(b"null");
+                Some(())
+            }
+            b'"' => self.string(place),
+            b'{' => self.object(depth),
+            b'[' => self.container(b']', depth, |mender| mender.value(Place::Element, depth + 1)),
+            _ => self.bare_value(place),
+        }
+    }
+
+    /// A number, a literal, or junk that becomes a string.
+    fn bare_value(&mut self, place: Place) -> Option<()> {
+        let ends_at = |&at: &usize| match self.bytes[at] {
+            b'\n' => true,
+            b',' | b']' | b'}' if place == Place::Element => true,
+            b',' | b'}' => self.ends_value(at, place),
+            b' ' => KEY.is_match(&self.bytes[at + 1..]) || self.is_comment(at + 1),
+            _ => false,
+        };
+        let end = (self.at..self.bytes.len()).find(ends_at).filter(|&end| end > self.at)?;
+        let token = self.bytes[self.at..end].trim_ascii_end();
+        let padded = [token, b" "].concat();
+        let mut scanner = Scanner::new(&padded, 0);
+        if scanner.scalar().is_ok() && scanner.at == token.len() {
+            self.out.extend_from_slice(token);
+        } else if DECIMAL_COMMA.is_match(token) {
+            self.fix(Problem::DecimalComma);
+            self.out.extend(
+                token
+                    .iter()
+                    .filter(|&&byte| byte != b'.')
+                    .map(|&byte| if byte == b',' { b'.' } else { byte }),
+            );
+        } else if GROUPED.is_match(token) {
+            self.fix(Problem::DecimalComma);
+            self.out.extend(token.iter().filter(|&&byte| byte != b','));
+        } else {
+            self.fix(Problem::BareWord);
+            json::write_string(&String::from_utf8_lossy(token), &mut self.out);
+        }
+        self.at = end;
+        Some(())
+    }
+
+    fn string(&mut self, place: Place) -> Option<()> {
+        let escaped = self.string_end(place, true);
+        let is_clean = |end: &StringEnd| end.inner_quotes == 0;
+        // One bad escape shows that the writer escaped nothing, so then `\n` is two characters.
+        let literal = match escaped {
+            Some(end) if !end.has_bad_escape && is_clean(&end) => None,
+            Some(end) if !end.has_bad_escape => self.string_end(place, false).filter(is_clean),
+            _ => self.string_end(place, false),
+        };
+        let end = literal.or(escaped)?;
+        let content = &self.bytes[self.at + 1..end.at];
+        let text = String::from_utf8_lossy(content);
+        for (problem, occurs) in [
+            (Problem::InvalidUtf8, text.as_bytes() != content),
+            (Problem::ControlCharacter, content.iter().any(|&byte| byte < b' ')),
+            (Problem::UnescapedQuote, end.inner_quotes > 0),
+            (Problem::LiteralBackslash, literal.is_some()),
+        ] {
+            if occurs {
+                self.fix(problem);
+            }
+        }
+        if literal.is_some() {
+            json::write_string(&text, &mut self.out);
+        } else {
+            write_keeping_escapes(text.as_bytes(), &mut self.out);
+        }
+        self.at = end.at + 1;
+        Some(())
+    }
+
+    /// Of the quotes that are followed by what may follow a value, the best is the first before
+    /// which quotes pair up and brackets balance.
+    fn string_end(&self, place: Place, with_escapes: bool) -> Option<StringEnd> {
+        let mut end = StringEnd { at: self.at + 1, inner_quotes: 0, has_bad_escape: false };
+        let (mut brackets, mut limit) = (0i64, self.bytes.len());
+        let mut fallback: Option<StringEnd> = None;
+        let pairs_up = |end: StringEnd| end.inner_quotes.is_multiple_of(2);
+        while end.at < limit {
+            match self.bytes[end.at] {
+                b'\\' if with_escapes => match escape_length(&self.bytes[end.at..]) {
+                    Ok(length) => end.at += length - 1,
+                    Err(_) => end.has_bad_escape = true,
+                },
+                b'{' | b'[' => brackets += 1,
+                b'}' | b']' => brackets -= 1,
+                b'"' => {
+                    if self.ends_value(end.at + 1, place) {
+                        if end.inner_quotes == 0 || (pairs_up(end) && brackets == 0) {
+                            return Some(end);
+                        }
+                        if fallback.is_none_or(|known| pairs_up(end) && !pairs_up(known)) {
+                            fallback = Some(end);
+                            limit = self.bytes.len().min(end.at + LOOKAHEAD);
+                        }
+                    }
+                    end.inner_quotes += 1;
+                }
+                _ => {}
+            }
+            end.at += 1;
+        }
+        fallback
+    }
+
+    /// Whether the text from `at` on continues as JSON does after a value.
+    fn ends_value(&self, at: usize, place: Place) -> bool {
+        let next = self.after_blanks(at);
+        let then = self.after_blanks(next + 1);
+        let closes = || self.bytes.get(then).is_none_or(|byte| b",}]{".contains(byte));
+        match (place, self.bytes.get(next)) {
+            (Place::Key, byte) => byte == Some(&b':'),
+            (Place::Member, Some(b'}')) | (Place::Element, Some(b']')) => closes(),
+            (Place::Member, Some(b',')) => {
+                self.bytes.get(then).is_none_or(|byte| b",}".contains(byte))
+                    || KEY.is_match(&self.bytes[then..])
+            }
+            (Place::Member, Some(b'"')) => next > at && KEY.is_match(&self.bytes[next..]),
+            (Place::Element, Some(b',')) => true,
+            _ => false,
+        }
+    }
+
+    fn is_comment(&self, at: usize) -> bool {
+        matches!(self.bytes.get(at..), Some([b'/', b'/' | b'*', ..] | [b'#', b' ', ..]))
+    }
+
+    /// Passes whitespace and comments, but only so far, since this runs at every quote.
+    fn after_blanks(&self, mut at: usize) -> usize {
+        let near = &self.bytes[..self.bytes.len().min(at + LOOKAHEAD)];
+        loop {
+            at += near.iter().skip(at).take_while(|&&byte| is_blank(byte)).count();
+            if at >= near.len() || !self.is_comment(at) {
+                return at;
+            }
+            let close: &[u8] = if self.bytes[at + 1] == b'*' { b"*/" } else { b"\n" };
+            match memchr::memmem::find(&near[at..], close) {
+                Some(length) => at += length + close.len(),
+                None => return at,
+            }
+        }
+    }
+
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            let next = self.after_blanks(self.at);
+            if next == self.at {
+                return self.bytes.get(next).copied();
+            }
+            if !self.bytes[self.at..next].trim_ascii().is_empty() {
+                self.fix(Problem::Noise);
+            }
+            self.at = next;
+        }
+    }
+
+    fn fix(&mut self, problem: Problem) {
+        self.fixes.push((problem, self.at));
+    }
+}
+
+/// Quotes `text`, whose backslashes all start valid escapes.
+fn write_keeping_escapes(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    let mut bytes = text.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => out.extend([byte].into_iter().chain(bytes.next())),
+            b'"' => out.extend_from_slice(b"\\\""),
+            0..b' ' => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+            _ => out.push(byte),
+        }
+    }
+    out.push(b'"');
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_damage_is_mended_wherever_it_stands() {
+        for (damaged, expected) in [
+            (r#"{"a":"say "hi", "x": 3","b":1}"#, json!({"a": r#"say "hi", "x": 3"#, "b": 1})),
+            (r#"{"a":"5" disk","b":"c"}"#, json!({"a": "5\" disk", "b": "c"})),
+            (r#"{"a":["f("x", "y")","z"]}"#, json!({"a": [r#"f("x", "y")"#, "z"]})),
+            (r#"{"a":"["0", "1"]","b":2}"#, json!({"a": r#"["0", "1"]"#, "b": 2})),
+            (r#"{"a":"f("}")","b":2}"#, json!({"a": "f(\"}\")", "b": 2})),
+            (r#"{"k"ey":1}"#, json!({"k\"ey": 1})),
+            (r#"{"a":"C:\temp\","b":"x\ty"}"#, json!({"a": r"C:\temp\", "b": "x\ty"})),
+            (r#"{"a":"\\host\new\dir"}"#, json!({"a": r"\\host\new\dir"})),
+            (r#"{,"a":,"b":{"c": },,}"#, json!({"a": null, "b": {"c": null}})),
+            (
+                r#"{"a":-2,5,"b":1,234,567,"c":1.234,5,"d":[1,2]}"#,
+                json!({"a": -2.5, "b": 1234567, "c": 1234.5, "d": [1, 2]}),
+            ),
+            (
+                r#"{"a":[NaN,-inf],"b":no such, value}"#,
+                json!({"a": ["NaN", "-inf"], "b": "no such, value"}),
+            ),
+            ("{\"a\":1 // one\n\"b\":\"c\" /* two */}", json!({"a": 1, "b": "c"})),
+        ] {
+            let mut mender = Mender::new(damaged.as_bytes(), 0);
+            mender.object(0).expect(damaged);
+            assert_eq!(serde_json::from_slice::<Value>(&mender.out).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_cut_object_is_not_completed() {
+        assert_eq!(Mender::new(br#"{"a":inf,"b":"c""#, 0).object(0), None);
+    }
+}

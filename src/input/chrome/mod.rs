@@ -1,0 +1,77 @@
+//! Chrome JSON in all its dialects: Kineto, Paddle's profiler, NPKit's generator, JAX and our own.
+//!
+//! `document` splits the text into chunks that `chunk` parses in parallel, with `scan` for valid
+//! events and `mend` for the rest. `collect` files the events, and `assemble` makes traces of them.
+
+mod assemble;
+mod chunk;
+mod collect;
+mod dialect;
+mod document;
+mod event;
+mod links;
+mod mend;
+mod pairing;
+mod scan;
+mod split;
+mod top_level;
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::{Adapter, Claim, Item, ReadOptions, file_name, folder_of, lower_case_name};
+use crate::error::Result;
+use crate::model::Trace;
+
+/// Paddle's dygraph pipeline writes one of these for each rank.
+const DYGRAPH_RECORD: &str = "profile_record_tmp_file_for_rank_";
+
+static TRACE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u)"(?:traceEvents|ph|deviceProperties|distributedInfo|displayTimeUnit|baseTimeNanoseconds)"\s*:"#).unwrap()
+});
+static LOOKS_LIKE_JSON: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)^\s*(?:\{|\[\s*(?:[{\]]|$))").unwrap());
+static OWN_OUTPUT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)"tracebraid"\s*:\s*\{"#).unwrap());
+static HEADER_RANK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u)"distributedInfo"\s*:\s*\{[^{}]*?"rank"\s*:\s*(\d+)\s*[,}]"#).unwrap()
+});
+
+pub struct Chrome;
+
+impl Adapter for Chrome {
+    fn name(&self) -> &'static str {
+        "chrome"
+    }
+
+    fn claim_content(&self, name: &str, head: &[u8]) -> Option<Claim> {
+        let (is_json, has_key) = (LOOKS_LIKE_JSON.is_match(head), TRACE_KEY.is_match(head));
+        let ours = OWN_OUTPUT.is_match(head);
+        let merged = ["pipeline_profile", "npkit_event_trace", "merged-"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        let in_header = || std::str::from_utf8(&HEADER_RANK.captures(head)?[1]).ok()?.parse().ok();
+        // After other text, the keys may be those of a script or a log that mentions a trace.
+        let certain = (is_json && (has_key || ours)) || (has_key && name.contains(".json"));
+        (is_json || has_key).then(|| Claim {
+            derived: ours || merged || name.starts_with("cuda_graph_capture"),
+            doubtful: !certain,
+            rank: if ours || merged { None } else { in_header().or_else(|| file_name::rank(name)) },
+        })
+    }
+
+    fn arrange(&self, mut items: Vec<Item>) -> Result<Vec<Item>> {
+        file_name::rank_sglang_files(&mut items);
+        for item in
+            items.iter_mut().filter(|item| lower_case_name(&item.path).starts_with(DYGRAPH_RECORD))
+        {
+            item.unit = folder_of(&item.path).to_owned();
+        }
+        Ok(items)
+    }
+
+    fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
+        assemble::assemble(document::read(item.open()?, options.chunk_bytes)?, &item.path)
+    }
+}

@@ -1,0 +1,203 @@
+//! Finds the traces among files, folders and globs.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::stream::Stream;
+use super::{ADAPTERS, Item, folder_of, lower_case_name};
+use crate::error::{Error, InFile, Result};
+
+const HEAD_BYTES: usize = 16 << 10;
+/// A file that the user named gets a longer look: a log can start with much other output.
+const NAMED_HEAD_BYTES: usize = 8 << 20;
+const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog or part of an NPKit dump";
+
+#[derive(Clone, Debug)]
+pub struct Skipped {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+#[derive(Default)]
+pub struct Discovery {
+    /// In the natural order of their paths.
+    pub items: Vec<Item>,
+    pub skipped: Vec<Skipped>,
+    /// Inputs that were meant to be traces but cannot be read.
+    pub failures: Vec<Error>,
+}
+
+struct Candidate {
+    path: PathBuf,
+    root: PathBuf,
+    /// Named by the user, not found in a folder or by a glob.
+    named: bool,
+}
+
+pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
+    let mut found = Discovery::default();
+    let mut seen = HashSet::new();
+    for input in inputs {
+        let mut candidates = found.expand(input);
+        candidates.retain(|file| {
+            seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone()))
+        });
+        found.admit(&candidates);
+    }
+    let mut claimed = std::mem::take(&mut found.items);
+    for adapter in ADAPTERS {
+        let own = claimed.extract_if(.., |item| item.adapter.name() == adapter.name()).collect();
+        found.items.extend(adapter.arrange(own)?);
+    }
+    found.items.sort_by(|a, b| natural_order(&a.path, &b.path).then(a.rank().cmp(&b.rank())));
+    Ok(found)
+}
+
+fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
+    natord::compare(&a.to_string_lossy(), &b.to_string_lossy()).then_with(|| a.cmp(b))
+}
+
+impl Discovery {
+    fn skip(&mut self, path: &Path, reason: impl Into<String>) {
+        self.skipped.push(Skipped { path: path.to_owned(), reason: reason.into() });
+    }
+
+    fn expand(&mut self, input: &Path) -> Vec<Candidate> {
+        let is_pattern = |text: &str| text.contains(['*', '?', '[']);
+        match (input.metadata(), input.to_str()) {
+            (Ok(about), _) if about.is_dir() && input != Path::new("-") => self.walk(input, input),
+            (Ok(_), _) | (_, Some("-")) => {
+                vec![Candidate {
+                    path: input.to_owned(),
+                    root: folder_of(input).to_owned(),
+                    named: true,
+                }]
+            }
+            (Err(_), Some(pattern)) if is_pattern(pattern) => {
+                let root: PathBuf =
+                    input.iter().take_while(|part| !is_pattern(&part.to_string_lossy())).collect();
+                let matches: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
+                if matches.is_empty() {
+                    self.failures.push(Error::new("no file matches this pattern").in_file(input));
+                }
+                matches.iter().flat_map(|path| self.walk(path, &root)).collect()
+            }
+            (Err(error), _) => {
+                self.failures.push(Error::from(error).in_file(input));
+                Vec::new()
+            }
+        }
+    }
+
+    fn walk(&mut self, start: &Path, root: &Path) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        let mut folders = HashSet::new();
+        let mut entries = WalkDir::new(start)
+            .follow_links(true)
+            .sort_by(|a, b| natural_order(a.path(), b.path()))
+            .into_iter();
+        while let Some(entry) = entries.next() {
+            match entry {
+                // Many links to one folder would otherwise be walked once for each route.
+                Ok(entry) if entry.file_type().is_dir() => {
+                    if !folders.insert(entry.path().canonicalize().ok()) {
+                        entries.skip_current_dir();
+                    }
+                }
+                Ok(entry) if entry.file_type().is_file() => {
+                    candidates.push(Candidate {
+                        path: entry.into_path(),
+                        root: root.to_owned(),
+                        named: false,
+                    });
+                }
+                Ok(entry) => self.skip(entry.path(), "not a regular file"),
+                Err(error) => {
+                    let reason = error
+                        .io_error()
+                        .map_or("a loop of symbolic links".into(), ToString::to_string);
+                    self.skip(error.path().unwrap_or(start), reason);
+                }
+            }
+        }
+        candidates
+    }
+
+    /// Takes in the files of one input.
+    fn admit(&mut self, candidates: &[Candidate]) {
+        let results: Vec<_> = candidates.par_iter().map(recognise).collect();
+        let is_original = |item: &Item| !item.claim.derived && !item.claim.doubtful;
+        let has_originals = results.iter().flatten().flatten().any(is_original);
+        for (candidate, result) in candidates.iter().zip(results) {
+            let path = &candidate.path;
+            match result {
+                Ok(Some(item)) if item.claim.derived && has_originals => {
+                    self.skip(path, "merged or converted output beside its originals");
+                }
+                Ok(Some(item)) => self.items.push(item),
+                Ok(None) if candidate.named => {
+                    self.failures.push(Error::new(NOT_A_TRACE).in_file(path))
+                }
+                Ok(None) => self.skip(path, "not a trace"),
+                Err(error) if candidate.named || has_trace_name(path) => self.failures.push(error),
+                Err(error) => self.skip(path, error.reason()),
+            }
+        }
+    }
+}
+
+/// An unreadable or empty file of this name is a lost rank, not a bystander.
+fn has_trace_name(path: &Path) -> bool {
+    let name = lower_case_name(path);
+    [".json", ".json.gz", ".json.zst", ".jsonl"].iter().any(|suffix| name.ends_with(suffix))
+}
+
+fn recognise(candidate: &Candidate) -> Result<Option<Item>> {
+    let path = &candidate.path;
+    let name = lower_case_name(path);
+    let by_name = ADAPTERS
+        .iter()
+        .find_map(|&adapter| Some(Item::new(adapter, adapter.claim_name(&name)?, path)));
+    let item = match by_name {
+        Some(item) => Some(item),
+        // What a killed run of ours was writing.
+        None if name.starts_with(".tracebraid") => None,
+        None => sniff(candidate, &name).in_file(path)?,
+    };
+    Ok(item.map(|item| Item { root: candidate.root.clone(), ..item }))
+}
+
+fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
+    if name.ends_with(".pftrace") {
+        return Err(Error::new(
+            "Perfetto's protobuf is an output format only; name the original traces",
+        ));
+    }
+    let mut stream = Stream::open(&candidate.path)?;
+    let looks: &[usize] =
+        if candidate.named { &[HEAD_BYTES, NAMED_HEAD_BYTES] } else { &[HEAD_BYTES] };
+    for &length in looks {
+        let head = stream.peek(length)?;
+        let whole = head.len() < length;
+        if whole && head.trim_ascii().is_empty() {
+            let damage = stream.damage.map_or("", |_| " or its compression is damaged");
+            return Err(Error::new(format!("the file is empty{damage}")));
+        }
+        let claimed = ADAPTERS
+            .iter()
+            .find_map(|&adapter| Some((adapter, adapter.claim_content(name, head)?)));
+        let Some((adapter, mut claim)) = claimed else { continue };
+        claim.doubtful &= !candidate.named;
+        if claim.doubtful && whole {
+            break;
+        }
+        let is_pipe = candidate.path == Path::new("-") || !candidate.path.is_file();
+        let pipe = Mutex::new(is_pipe.then_some(stream));
+        return Ok(Some(Item { pipe, ..Item::new(adapter, claim, &candidate.path) }));
+    }
+    Ok(None)
+}

@@ -1,0 +1,127 @@
+//! A file's text, decompressed, with what is known about how it ended.
+
+use std::fs::File;
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::{Error, InFile, Result};
+use crate::limits;
+use crate::model::Problem;
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+/// A decompressor drops the output of the call that fails, so no call may be very large.
+const LARGEST_READ: usize = 256 << 10;
+
+pub struct Stream {
+    reader: Box<dyn Read + Send>,
+    /// Bytes that were peeked at and are still to be handed out.
+    peeked: Cursor<Vec<u8>>,
+    exhausted: bool,
+    /// Why the data stopped early, if it did.
+    pub damage: Option<Problem>,
+}
+
+impl Stream {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(if path == Path::new("-") {
+            Self::new(io::stdin())?
+        } else {
+            Self::new(File::open(path)?)?
+        })
+    }
+
+    pub fn new(mut raw: impl Read + Send + 'static) -> io::Result<Self> {
+        let mut magic = Vec::new();
+        raw.by_ref().take(4).read_to_end(&mut magic)?;
+        let raw = Cursor::new(magic.clone()).chain(raw);
+        let bytes: Box<dyn Read + Send> = if magic.starts_with(GZIP_MAGIC) {
+            Box::new(flate2::read::MultiGzDecoder::new(raw))
+        } else if magic.starts_with(ZSTD_MAGIC) {
+            Box::new(zstd::Decoder::new(raw)?)
+        } else {
+            Box::new(raw)
+        };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Self {
+            reader: Box::new(text),
+            peeked: Cursor::default(),
+            exhausted: false,
+            damage: None,
+        })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.exhausted && self.peeked.position() == self.peeked.get_ref().len() as u64
+    }
+
+    /// The first `length` bytes, which later reads still deliver.
+    pub fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
+        let mut head = Vec::new();
+        self.append(&mut head, length)?;
+        self.peeked = Cursor::new(head);
+        Ok(self.peeked.get_ref())
+    }
+
+    /// Adds `length` bytes to `buffer`, or all that are left.
+    pub fn append(&mut self, buffer: &mut Vec<u8>, length: usize) -> io::Result<()> {
+        let start = buffer.len();
+        buffer.resize(start + length, 0);
+        let filled = self.fill(&mut buffer[start..])?;
+        buffer.truncate(start + filled);
+        Ok(())
+    }
+
+    /// Fills `buffer` unless the data ends first. Damaged compression is an end, not an error.
+    pub fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = self.peeked.read(buffer)?;
+        while filled < buffer.len() && !self.exhausted {
+            let end = buffer.len().min(filled + LARGEST_READ);
+            match self.reader.read(&mut buffer[filled..end]) {
+                Ok(0) => self.exhausted = true,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.raw_os_error().is_some() => return Err(error),
+                Err(error) => {
+                    self.exhausted = true;
+                    self.damage = Some(match error.kind() {
+                        ErrorKind::UnexpectedEof => Problem::CutFile,
+                        _ => Problem::CorruptCompression,
+                    });
+                }
+            }
+        }
+        Ok(filled)
+    }
+}
+
+/// A guess at the size after decompression: traces shrink about twenty times.
+pub fn estimated_size(path: &Path) -> usize {
+    let Some(size) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
+    else {
+        return 0;
+    };
+    let mut magic = [0; 4];
+    let readable =
+        size > 0 && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+    let compressed = readable && (magic.starts_with(GZIP_MAGIC) || magic == ZSTD_MAGIC);
+    (size as usize).saturating_mul(if compressed { 20 } else { 1 })
+}
+
+/// Reads a header, a clock file or a rules file.
+pub fn read_small_text(path: &Path) -> Result<String> {
+    let read = || {
+        let mut text = Vec::new();
+        let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
+        if file.take(limits::SMALL_FILE_BYTES + 1).read_to_end(&mut text)? as u64
+            > limits::SMALL_FILE_BYTES
+        {
+            let limit = limits::SMALL_FILE_BYTES >> 20;
+            return Err(Error::new(format!("the file is larger than the limit of {limit} MiB")));
+        }
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    };
+    read().in_file(path)
+}

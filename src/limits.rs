@@ -1,0 +1,20 @@
+//! The bounds past which input is refused. `docs/limits.md` lists them for users.
+
+/// One JSON event.
+pub const EVENT_BYTES: usize = 16 << 20;
+/// The JSON before the event array, and again the JSON after it.
+pub const METADATA_BYTES: usize = 64 << 20;
+/// Arrays and objects inside one another.
+pub const JSON_DEPTH: usize = 100;
+/// One line of a workerlog.
+pub const LINE_BYTES: usize = 64 << 20;
+/// A rules file, an NPKit header or a clock file.
+pub const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// Threads, streams and counters in one file.
+pub const TRACKS: usize = 250_000;
+/// Rows that one track needs for its overlapping slices.
+pub const LANES: usize = 2048;
+/// Module calls, or operators, inside one another.
+pub const CALL_DEPTH: usize = 256;
+/// Buckets in one rank's throughput series.
+pub const SERIES_BUCKETS: usize = 2_000_000;

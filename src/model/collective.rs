@@ -1,0 +1,74 @@
+//! One rank's part in a collective operation.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Interval;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CollectiveKind {
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    AllToAll,
+    Barrier,
+    Broadcast,
+    Reduce,
+    Gather,
+    Scatter,
+    /// NCCL's kernel for sends, receives and all-to-all, where nothing tells which it was.
+    SendRecv,
+    Send,
+    Recv,
+    Unknown,
+}
+
+impl CollectiveKind {
+    /// Reads a kernel's or an operation's name, however it is spelled.
+    pub fn from_name(name: &str) -> Self {
+        let name = name.to_ascii_lowercase().replace('_', "");
+        let words = [
+            ("allreduce", Self::AllReduce),
+            ("crossdevicereduce", Self::AllReduce),
+            ("allgather", Self::AllGather),
+            ("reducescatter", Self::ReduceScatter),
+            ("alltoall", Self::AllToAll),
+            ("barrier", Self::Barrier),
+            ("broadcast", Self::Broadcast),
+            ("sendrecv", Self::SendRecv),
+            ("reduce", Self::Reduce),
+            ("gather", Self::Gather),
+            ("scatter", Self::Scatter),
+            ("send", Self::Send),
+            ("recv", Self::Recv),
+        ];
+        words.iter().find(|(word, _)| name.contains(word)).map_or(Self::Unknown, |&(_, kind)| kind)
+    }
+
+    /// No member can finish before all have taken part, so all leave at about one time.
+    pub fn ends_together(self) -> bool {
+        matches!(self, Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::Barrier)
+    }
+}
+
+/// A process group. Traces that name none have only the default one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Group {
+    pub name: String,
+    /// The ranks as the trace lists them, which tells equally named groups apart.
+    pub members: String,
+    pub size: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Collective {
+    pub time: Interval,
+    pub kind: CollectiveKind,
+    pub group: Arc<Group>,
+    pub sequence: Option<u64>,
+    /// The larger of the input and the output, as nccl-tests counts.
+    pub bytes: Option<u64>,
+}

@@ -1,0 +1,185 @@
+//! A named counter for everything that is repaired, dropped, moved or odd.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Where in its file, after decompression, something was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    Byte(u64),
+    Line(u64),
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Byte(offset) => write!(f, "byte {offset}"),
+            Self::Line(line) => write!(f, "line {line}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Done on purpose.
+    Note,
+    /// Kept as recorded, but suspect.
+    Odd,
+    Repair,
+    Loss,
+}
+
+macro_rules! problems {
+    ($($name:ident: $severity:ident, $what:literal, $advice:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Problem { $($name),* }
+
+        impl Problem {
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$name => Severity::$severity),* }
+            }
+
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$name => $what),* }
+            }
+
+            /// What the user can do about it.
+            pub fn advice(self) -> &'static str {
+                match self { $(Self::$name => $advice),* }
+            }
+        }
+    };
+}
+
+problems! {
+    CutFile: Loss, "the file is cut short; every whole event before the cut is kept",
+        "Copy the file again, or let the job finish saving before it exits.";
+    CorruptCompression: Loss, "the compressed data is corrupt; what came before is kept",
+        "Copy the file again, and compare checksums.";
+    LostTail: Loss, "the rank or the time base may have been lost with the file's tail",
+        "Put rankN in the file's name, and place it with --align collectives or --offset.";
+    SkippedEvent: Loss, "events that could not be repaired were skipped",
+        "Look at the file at this position; the events around it are whole.";
+    IncompleteEvent: Loss, "events without a usable phase, time or value were skipped",
+        "Each event needs a `ph`, and a `ts` in microseconds; an X event also a `dur`.";
+    SkippedMetadata: Loss, "top-level keys that could not be repaired were skipped",
+        "Check that the rank and the time range are right.";
+    UnsupportedPhase: Loss, "events of phases that Perfetto cannot show were left out",
+        "Open the original in chrome://tracing to see them.";
+    UntimedEvent: Loss, "untimed events (at time 0, with no length) were left out",
+        "The profiler never got their times; synchronise the device before it stops.";
+    UnmatchedEnd: Loss, "ends without a beginning were left out",
+        "The capture started inside these spans; start it earlier to get them.";
+    UnmatchedBegin: Repair, "spans that never end were closed at the last known time",
+        "The capture stopped, or a buffer filled, inside them; do not trust their lengths.";
+    NegativeLength: Repair, "negative lengths were set to 0",
+        "The clock stepped back; do not trust these lengths.";
+    InvalidUtf8: Repair, "bytes that are not UTF-8 became U+FFFD",
+        "A newer PyTorch writes such names correctly.";
+    ControlCharacter: Repair, "raw control characters in strings were escaped",
+        "A newer PyTorch writes such names correctly.";
+    UnescapedQuote: Repair, "unescaped quotes in strings were escaped",
+        "Keep quotes out of record_function names and metadata.";
+    LiteralBackslash: Repair, "strings with invalid escapes were read with literal backslashes",
+        "A newer PyTorch writes Windows paths correctly.";
+    EmptyValue: Repair, "missing values became null", "A newer PyTorch writes these values.";
+    BareWord: Repair, "bare words such as inf or N/A became strings",
+        "A newer PyTorch quotes them.";
+    DecimalComma: Repair, "numbers with a decimal comma or grouped digits were respelled",
+        "Record with LC_NUMERIC=C.";
+    StrayPunctuation: Repair, "stray or missing commas were corrected",
+        "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
+    Noise: Repair, "comments or other text around the JSON were ignored",
+        "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
+    BrokenJobLine: Loss, "job lines that are cut or mixed with other output were skipped",
+        "Keep the program's own output from interleaving with the log.";
+    CutRecord: Loss, "event files end in part of a record, which was left out",
+        "Copy the dump again. If this remains, its producer uses another record layout.";
+    UnknownEventId: Repair, "records with unknown ids are shown as UNKNOWN_<id>",
+        "Pass the build's own npkit_event.h with --npkit-header.";
+    MissingClockSync: Repair, "GPU buffers lack a sync record, so their place in time is a guess",
+        "Build with ENABLE_NPKIT_EVENT_TIME_SYNC_CPU and ENABLE_NPKIT_EVENT_TIME_SYNC_GPU.";
+    MissingClockFile: Repair, "CPU clock files are missing; one tick was taken as 1 ns",
+        "Copy the cpu_clock_period files along with the events.";
+    MissingEventFile: Odd, "event files that other ranks or the numbering imply are missing",
+        "No harm if they were empty, as most are.";
+    FullBuffer: Odd, "event files are full, so later records were probably dropped",
+        "Record fewer event types or a shorter run.";
+    EarlyGpuWork: Odd, "GPU events start before their launch; they are kept as recorded",
+        "The GPU's clock was converted badly; do not trust launch latencies.";
+    OverlongKernel: Odd, "kernels last over many later ones on their stream; they are kept as recorded",
+        "Their ends are probably wrong, and inflate GPU time in the analyses.";
+    NoStepMarker: Odd, "nothing on the host matches the chosen step marker",
+        "Check --step-marker or --graph-launches against the names in the trace.";
+    DroppedJob: Note, "recv_forward and send_backward jobs were dropped",
+        "They only wait for a neighbouring stage.";
+    CounterText: Note, "counter events hold values that are not numbers, which Perfetto's formats leave out",
+        "--format chrome-json keeps them.";
+    WarmupRecord: Note, "warm-up records were dropped", "Lower the number of warm-up runs to keep them.";
+    MovedToLane: Note, "slices that overlap without nesting moved to a lane beside their track",
+        "Their times are unchanged.";
+    GpuWorkOfNoStep: Note, "GPU events that belong to no step were left out by --steps",
+        "Their launch was not recorded or came before the first step; --from and --to keep them.";
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Diagnostic {
+    pub count: u64,
+    pub first: Option<Position>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnostics(BTreeMap<Problem, Diagnostic>);
+
+impl Diagnostics {
+    pub fn raise(&mut self, problem: Problem, position: Position) {
+        self.add(problem, Diagnostic { count: 1, first: Some(position) });
+    }
+
+    /// For what is found after parsing, when positions are gone.
+    pub fn count(&mut self, problem: Problem, count: usize) {
+        self.add(problem, Diagnostic { count: count as u64, first: None });
+    }
+
+    pub fn add(&mut self, problem: Problem, found: Diagnostic) {
+        if found.count > 0 {
+            let known = self.0.entry(problem).or_default();
+            known.count += found.count;
+            known.first = known.first.into_iter().chain(found.first).min();
+        }
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        other.iter().for_each(|(problem, found)| self.add(problem, found));
+    }
+
+    pub fn get(&self, problem: Problem) -> Option<Diagnostic> {
+        self.0.get(&problem).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Problem, Diagnostic)> + '_ {
+        self.0.iter().map(|(&problem, &found)| (problem, found))
+    }
+
+    /// The worst repair or loss.
+    pub fn damage(&self) -> Option<(Problem, Diagnostic)> {
+        self.iter().find(|(problem, _)| problem.severity() >= Severity::Repair)
+    }
+}
+
+impl Diagnostic {
+    pub fn describe(self, problem: Problem) -> String {
+        let detail = match (self.count, self.first) {
+            (1, Some(position)) => format!("1, at {position}"),
+            (count, Some(position)) => format!("{count}, first at {position}"),
+            (count, None) => count.to_string(),
+        };
+        format!("{} ({detail})", problem.description())
+    }
+}

@@ -1,0 +1,132 @@
+//! Walks and writes the compact, already validated JSON in which the model keeps args.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+/// The members of an object: each key without its quotes, and the text of its value.
+pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut rest = inside(object, b'{');
+    std::iter::from_fn(move || {
+        let key = take_value(&mut rest)?;
+        Some((&key[1..key.len() - 1], take_value(&mut rest)?))
+    })
+}
+
+pub fn elements(array: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = inside(array, b'[');
+    std::iter::from_fn(move || take_value(&mut rest))
+}
+
+pub fn get<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    members(object).find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| value)
+}
+
+/// A member's text: a string's content, or any other value as it is written.
+pub fn get_text<'a>(object: &'a [u8], key: &str) -> Option<Cow<'a, str>> {
+    get(object, key).filter(|value| *value != b"null").map(text)
+}
+
+/// A member's number, quoted or not.
+pub fn get_number<T: FromStr>(object: &[u8], key: &str) -> Option<T> {
+    get_text(object, key)?.parse().ok()
+}
+
+/// A value that a counter can show: a finite number, quoted or not.
+pub fn counter_value(value: &[u8]) -> Option<f64> {
+    text(value).parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+pub fn text(value: &[u8]) -> Cow<'_, str> {
+    match value {
+        [b'"', content @ .., b'"'] => unescape(content),
+        _ => String::from_utf8_lossy(value),
+    }
+}
+
+/// Decodes a string's content. A lone surrogate, which JSON allows, becomes U+FFFD.
+pub fn unescape(content: &[u8]) -> Cow<'_, str> {
+    use serde::Deserializer;
+
+    struct Lossy;
+    impl serde::de::Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+
+    if !content.contains(&b'\\') {
+        return String::from_utf8_lossy(content);
+    }
+    let quoted = [b"\"", content, b"\""].concat();
+    (serde_json::Deserializer::from_slice(&quoted).deserialize_bytes(Lossy))
+        .map_or_else(|_| String::from_utf8_lossy(content), Cow::Owned)
+}
+
+/// Appends `text` as a JSON string.
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, text).expect("a Vec takes any write");
+}
+
+pub fn write_integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// The length of the string, with its quotes, that `json` starts with.
+#[inline]
+pub fn string_length(json: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(&byte) = json.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    json.len()
+}
+
+fn inside(container: &[u8], open: u8) -> &[u8] {
+    match container {
+        [first, content @ .., _] if *first == open => content,
+        _ => &[],
+    }
+}
+
+/// Splits off the first value and the separator after it.
+#[inline]
+fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (mut at, mut depth) = (0, 0usize);
+    while let Some(&byte) = rest.get(at) {
+        match byte {
+            b'"' => at += string_length(&rest[at..]) - 1,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' | b':' if depth == 0 => break,
+            _ => {}
+        }
+        at += 1;
+    }
+    let value = &rest[..at];
+    *rest = rest.get(at + 1..).unwrap_or_default();
+    (at > 0).then_some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_found_past_nested_values_and_escapes() {
+        let object = br#"{"a":{"n":[1,"]"]},"q\"":"x\\","n":"7","s":"\ud83d\ude00\n"}"#;
+        assert_eq!(members(object).count(), 4);
+        assert_eq!(get_number(object, "n"), Some(7));
+        assert_eq!(get_text(object, "s").unwrap(), "😀\n");
+        assert_eq!(elements(b"[[1,2],[],3]").collect::<Vec<_>>(), [&b"[1,2]"[..], b"[]", b"3"]);
+    }
+}

@@ -1,0 +1,149 @@
+//! Slices, the unit of the IR, and the flows that join them.
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+use super::{Args, Interval, Nanos, Symbol};
+
+/// What a slice is. Adapters decide this, so later stages need not know category strings.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, NoUninit, CheckedBitPattern,
+)]
+#[repr(u16)]
+pub enum Kind {
+    #[default]
+    Other,
+    /// A framework operator on the host.
+    Op,
+    /// A range that the program marked on the host.
+    Annotation,
+    Python,
+    /// The call of an `nn.Module`.
+    Module,
+    /// A call of the GPU's runtime or driver. `key` is its correlation id.
+    RuntimeCall,
+    /// GPU work, as are copies and memsets. `key` is the correlation id of its launch.
+    Kernel,
+    Copy,
+    Memset,
+    /// An annotation or a sync record on a GPU's row: not work.
+    GpuNote,
+    /// What the profiler says about itself.
+    Profiler,
+    /// A pipeline job. Its category is its type, and `key` tells its step.
+    Job,
+    /// A span that moved `key` bytes.
+    Transfer,
+}
+
+impl Kind {
+    pub fn is_gpu_work(self) -> bool {
+        matches!(self, Self::Kernel | Self::Copy | Self::Memset)
+    }
+
+    pub fn is_on_gpu(self) -> bool {
+        self.is_gpu_work() || self == Self::GpuNote
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Other => "other",
+            Self::Op => "op",
+            Self::Annotation => "annotation",
+            Self::Python => "python",
+            Self::Module => "module",
+            Self::RuntimeCall => "runtime_call",
+            Self::Kernel => "kernel",
+            Self::Copy => "memcpy",
+            Self::Memset => "memset",
+            Self::GpuNote => "gpu_annotation",
+            Self::Profiler => "profiler",
+            Self::Job => "job",
+            Self::Transfer => "transfer",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u16)]
+pub enum Shape {
+    #[default]
+    Span,
+    Instant,
+    /// A counter's values at one time, held in the args.
+    Sample,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Slice {
+    pub start: Nanos,
+    pub length: Nanos,
+    pub args: Args,
+    /// The one arg that stages need, picked out once; see [`Kind`]. 0 where there is none.
+    pub key: u64,
+    pub name: Symbol,
+    pub category: Symbol,
+    /// Chrome fields that only other viewers use, as JSON members: `,"cname":"good"`.
+    pub extra_fields: Symbol,
+    pub kind: Kind,
+    pub shape: Shape,
+}
+
+impl Slice {
+    /// How Kineto starts the name of a module call.
+    pub const MODULE_PREFIX: &str = "nn.Module: ";
+
+    pub fn end(&self) -> Nanos {
+        self.start + self.length
+    }
+
+    pub fn interval(&self) -> Interval {
+        Interval { start: self.start, end: self.end() }
+    }
+
+    /// The order of a track: by start, outer slices first.
+    pub fn order(&self) -> (Nanos, Nanos) {
+        (self.start, -self.length)
+    }
+
+    /// The `key` of a job in step `number` of a log's `run`th run.
+    pub fn job_key(run: u32, number: u32) -> u64 {
+        (u64::from(run) + 1) << 32 | u64::from(number)
+    }
+
+    /// The number of a job's step.
+    pub fn job_step(&self) -> Option<u32> {
+        (self.kind == Kind::Job && self.key != 0).then_some(self.key as u32)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct SliceId {
+    track: u32,
+    index: u32,
+}
+
+impl SliceId {
+    pub fn new(track: usize, index: usize) -> Self {
+        Self { track: track as u32, index: index as u32 }
+    }
+
+    pub fn track(self) -> usize {
+        self.track as usize
+    }
+
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+}
+
+/// An arrow. It joins slices, not times, so no cut, shift or lane can misplace it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Flow {
+    pub from: SliceId,
+    pub to: SliceId,
+    pub name: Symbol,
+    pub category: Symbol,
+}

@@ -1,0 +1,112 @@
+//! A source is one rank's recording. What crosses sources is decided from their summaries.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Collective, Diagnostics, Interval, Nanos, Step, Trace};
+
+/// For people to read. No stage acts on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum InputFormat {
+    #[default]
+    ChromeJson,
+    Kineto,
+    PaddleProfiler,
+    PaddleDygraph,
+    PaddleLog,
+    NpkitDump,
+    NpkitJson,
+    Tracebraid,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RankOrigin {
+    Trace,
+    FileName,
+    /// The position among the inputs, in natural order.
+    #[default]
+    Order,
+    /// A helper process, such as vLLM's front end.
+    NotARank,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub path: PathBuf,
+    /// For a source read back from our output, the name that it had then.
+    pub original_name: Option<String>,
+    pub format: InputFormat,
+    pub rank: Option<u32>,
+    pub rank_origin: RankOrigin,
+    pub world_size: Option<u32>,
+    pub host: Option<String>,
+    /// The models of the GPUs that did work.
+    pub devices: Vec<String>,
+    /// What has been added to the recorded times.
+    pub offset: Nanos,
+    /// Step numbers were recorded, rather than counted.
+    pub numbered_steps: bool,
+    /// A choice made in reading that the user should see.
+    pub remark: Option<String>,
+    /// Tells this source from others of its rank; empty if there are none.
+    pub qualifier: String,
+}
+
+impl Source {
+    pub fn label(&self) -> String {
+        let rank = self.rank.map_or("front end".into(), |rank| format!("rank {rank}"));
+        if self.qualifier.is_empty() { rank } else { format!("{rank} [{}]", self.qualifier) }
+    }
+
+    /// The name of the file or folder that the events were recorded in.
+    pub fn name(&self) -> String {
+        let own =
+            || self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy().into();
+        self.original_name.clone().unwrap_or_else(own)
+    }
+
+    pub fn path_text(&self) -> String {
+        self.path.to_string_lossy().into_owned()
+    }
+}
+
+/// The little that stays in memory of every source.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub source: Source,
+    pub extent: Interval,
+    pub slices: usize,
+    pub whole_micros: bool,
+    pub steps: Vec<Step>,
+    pub collectives: Vec<Collective>,
+    pub diagnostics: Diagnostics,
+}
+
+impl Summary {
+    /// Takes over the parts of `trace` that only stages across sources need.
+    pub fn extract(trace: &mut Trace) -> Self {
+        let whole = |time: Nanos| time.get() % 1000 == 0;
+        let whole_micros = trace.slices().all(|slice| whole(slice.start) && whole(slice.length));
+        Self {
+            source: trace.source.clone(),
+            extent: trace.extent().unwrap_or_default(),
+            slices: trace.slice_count(),
+            whole_micros,
+            steps: std::mem::take(&mut trace.steps),
+            collectives: std::mem::take(&mut trace.collectives),
+            diagnostics: std::mem::take(&mut trace.diagnostics),
+        }
+    }
+
+    pub fn shift(&mut self, by: Nanos) {
+        self.source.offset += by;
+        self.extent = self.extent.shifted(by);
+        self.whole_micros &= by.get() % 1000 == 0;
+        self.steps.iter_mut().for_each(|step| step.shift(by));
+        self.collectives.iter_mut().for_each(|call| call.time = call.time.shifted(by));
+    }
+}

@@ -1,0 +1,75 @@
+//! Steps: what each owns in one source, and the windows drawn across sources.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Interval, Nanos};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Prefill,
+    Mixed,
+    Decode,
+}
+
+impl Phase {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Prefill => "prefill",
+            Self::Mixed => "mixed",
+            Self::Decode => "decode",
+        }
+    }
+
+    /// The phase of two pieces of work together.
+    pub fn combine(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        match (first, second) {
+            (Some(first), Some(second)) if first != second => Some(Self::Mixed),
+            _ => first.or(second),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    pub number: u64,
+    pub phase: Option<Phase>,
+    /// The requests in the batch, where the marker tells.
+    pub requests: Option<u64>,
+    /// Host work that starts in here is the step's. The last step has no end.
+    pub owns: Interval,
+    pub wall: Nanos,
+    /// From the marker to the end of what the step owns.
+    pub window: Interval,
+    /// The hull of this step's windows in all sources.
+    pub merged: Interval,
+}
+
+impl Step {
+    pub fn shift(&mut self, by: Nanos) {
+        for interval in [&mut self.owns, &mut self.window, &mut self.merged] {
+            *interval = interval.shifted(by);
+        }
+    }
+}
+
+/// The index of the step that owns what the host began at `time`.
+pub fn step_at(steps: &[Step], time: Nanos) -> Option<usize> {
+    let index = steps.partition_point(|step| step.owns.start <= time).checked_sub(1)?;
+    (time < steps[index].owns.end).then_some(index)
+}
+
+/// A step as it is drawn at the top of the timeline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StepWindow {
+    pub number: u64,
+    pub phase: Option<Phase>,
+    pub time: Interval,
+}
+
+impl StepWindow {
+    pub fn name(&self) -> String {
+        format!("step{}", self.number)
+    }
+}

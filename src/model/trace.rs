@@ -1,0 +1,135 @@
+//! One source's events.
+
+use std::ops::Index;
+
+use super::{
+    ArgStore, Collective, Diagnostics, Flow, Interval, Nanos, Process, Slice, SliceId, Source,
+    Step, Strings, Track, TrackKind, step_at,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub source: Source,
+    pub strings: Strings,
+    pub args: ArgStore,
+    pub processes: Vec<Process>,
+    pub tracks: Vec<Track>,
+    /// From a runtime call to GPU work; sorted by `to`, which is unique.
+    pub launches: Vec<Flow>,
+    /// All other arrows.
+    pub flows: Vec<Flow>,
+    /// Whether the recording had launches, whatever a cut has left of them.
+    pub records_launches: bool,
+    pub steps: Vec<Step>,
+    pub collectives: Vec<Collective>,
+    /// The file's time base, already added to all times.
+    pub time_base: Nanos,
+    /// The file's top-level keys, each with its JSON text.
+    pub metadata: Vec<(String, Vec<u8>)>,
+    pub diagnostics: Diagnostics,
+}
+
+#[derive(Clone, Copy)]
+pub struct GpuWork<'a> {
+    pub id: SliceId,
+    pub slice: &'a Slice,
+    pub launch: Option<SliceId>,
+}
+
+impl Trace {
+    pub fn slices(&self) -> impl Iterator<Item = &Slice> {
+        self.tracks.iter().flat_map(|track| &track.slices)
+    }
+
+    pub fn slices_mut(&mut self) -> impl Iterator<Item = &mut Slice> {
+        self.tracks.iter_mut().flat_map(|track| &mut track.slices)
+    }
+
+    /// The slices of the tracks that `include` accepts, in the order of their ids.
+    pub fn slices_on(
+        &self,
+        include: impl Fn(&Track) -> bool,
+    ) -> impl Iterator<Item = (SliceId, &Slice)> {
+        let tracks = self.tracks.iter().enumerate().filter(move |(_, track)| include(track));
+        tracks.flat_map(|(number, track)| {
+            (track.slices.iter().enumerate())
+                .map(move |(index, slice)| (SliceId::new(number, index), slice))
+        })
+    }
+
+    pub fn slice_count(&self) -> usize {
+        self.tracks.iter().map(|track| track.slices.len()).sum()
+    }
+
+    pub fn name(&self, slice: &Slice) -> &str {
+        &self.strings[slice.name]
+    }
+
+    pub fn extent(&self) -> Option<Interval> {
+        self.slices().map(Slice::interval).reduce(Interval::hull)
+    }
+
+    /// Kernels, copies and memsets, stream by stream.
+    pub fn gpu_work(&self) -> impl Iterator<Item = GpuWork<'_>> {
+        let mut launches = self.launches.iter().peekable();
+        self.slices_on(|track| track.kind == TrackKind::Stream)
+            .filter(|(_, slice)| slice.kind.is_gpu_work())
+            .map(move |(id, slice)| {
+                let launch = launches.next_if(|flow| flow.to == id).map(|flow| flow.from);
+                GpuWork { id, slice, launch }
+            })
+    }
+
+    /// The index of the step that launched `work`.
+    pub fn step_of(&self, work: GpuWork) -> Option<usize> {
+        match work.launch {
+            Some(launch) => step_at(&self.steps, self[launch].start),
+            None if self.records_launches => None,
+            None => step_at(&self.steps, work.slice.start),
+        }
+    }
+
+    pub fn shift_slices(&mut self, by: Nanos) {
+        if by != Nanos::ZERO {
+            self.slices_mut().for_each(|slice| slice.start += by);
+        }
+    }
+
+    /// Removes the slices that `keep` rejects, with their arrows. Tracks stay, even if empty.
+    pub fn retain(&mut self, mut keep: impl FnMut(SliceId, &Slice) -> bool) {
+        let mut moved: Vec<Vec<Option<u32>>> = Vec::new();
+        for (number, track) in self.tracks.iter_mut().enumerate() {
+            let (mut indexes, mut kept) = (Vec::with_capacity(track.slices.len()), 0);
+            track.slices.retain(|slice| {
+                let stays = keep(SliceId::new(number, indexes.len()), slice);
+                indexes.push(stays.then_some(kept));
+                kept += u32::from(stays);
+                stays
+            });
+            moved.push(indexes);
+        }
+        let follow = |id: &mut SliceId| {
+            moved[id.track()][id.index()]
+                .map(|index| *id = SliceId::new(id.track(), index as usize))
+        };
+        for flows in [&mut self.launches, &mut self.flows] {
+            flows.retain_mut(|flow| follow(&mut flow.from).and(follow(&mut flow.to)).is_some());
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.slice_count() * size_of::<Slice>()
+            + (self.launches.len() + self.flows.len()) * size_of::<Flow>()
+            + self.args.bytes.len()
+            + self.strings.heap_bytes()
+            + self.metadata.iter().map(|(_, value)| value.len()).sum::<usize>()
+    }
+}
+
+impl Index<SliceId> for Trace {
+    type Output = Slice;
+
+    fn index(&self, id: SliceId) -> &Slice {
+        &self.tracks[id.track()].slices[id.index()]
+    }
+}
