@@ -4,5 +4,8 @@ mod error;
 mod input;
 mod limits;
 mod model;
+mod output;
+mod pipeline;
 #[cfg(test)]
 mod testing;
+mod transform;

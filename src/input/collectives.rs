@@ -58,7 +58,7 @@ pub fn find(trace: &Trace) -> Vec<Collective> {
                 calls.enclosing(trace[launch].interval()).map(|index| &track.slices[index]),
             );
         }
-        found.push(reader.describe(&evidence));
+        found.push(Collective { launched: trace.launch_time(work), ..reader.describe(&evidence) });
     }
     if roles.contains(&Role::HostCall) {
         let on_host = trace.slices_on(|track| track.kind != TrackKind::Stream);
@@ -115,6 +115,7 @@ impl Reader<'_> {
         );
         Collective {
             time: evidence[0].interval(),
+            launched: Some(evidence[0].start),
             kind,
             group: self
                 .groups
@@ -165,6 +166,7 @@ fn join_channels(trace: &Trace, is_collective: impl Fn(&Slice) -> bool) -> Vec<C
     let group = Arc::new(Group { name: "npkit".into(), ..Group::default() });
     let collective = |(span, time): (&&Slice, Interval)| Collective {
         time,
+        launched: Some(time.start),
         kind: CollectiveKind::from_name(trace.name(span)),
         group: group.clone(),
         sequence: None,

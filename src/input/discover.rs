@@ -20,6 +20,14 @@ const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog or part o
 pub struct Skipped {
     pub path: PathBuf,
     pub reason: String,
+    /// It was a recording, but an empty one.
+    pub is_notable: bool,
+}
+
+impl Skipped {
+    pub fn new(path: &Path, reason: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), reason: reason.into(), is_notable: false }
+    }
 }
 
 #[derive(Default)]
@@ -63,7 +71,7 @@ fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
 
 impl Discovery {
     fn skip(&mut self, path: &Path, reason: impl Into<String>) {
-        self.skipped.push(Skipped { path: path.to_owned(), reason: reason.into() });
+        self.skipped.push(Skipped::new(path, reason));
     }
 
     fn expand(&mut self, input: &Path) -> Vec<Candidate> {

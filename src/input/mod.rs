@@ -13,9 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 pub use discover::{Discovery, Skipped, discover};
-pub use npkit::{
-    EventIds, PREFIX as NPKIT_PREFIX, PRESET_NAMES as NPKIT_PRESETS, dump_in, stem as npkit_stem,
-};
+pub use npkit::{EventIds, PRESET_NAMES as NPKIT_PRESETS, dump_in, stem as npkit_stem};
 pub use paddle::{LogChoice, PaddleLog, logs_in};
 pub use ranks::{missing_ranks, settle_ranks};
 pub use stream::read_small_text;
@@ -63,6 +61,13 @@ pub struct ReadOptions {
     pub npkit_warmup: u32,
     /// The bytes of JSON that one thread parses at a time; results do not depend on it.
     pub chunk_bytes: Option<usize>,
+}
+
+impl ReadOptions {
+    /// The header that the event ids came from, which is an input too.
+    pub fn header_path(&self) -> Option<&PathBuf> {
+        self.npkit_ids.as_ref()?.header.as_ref()
+    }
 }
 
 /// What one call of an adapter reads: a file, or one rank's files in a dump.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Interval;
+use super::{Interval, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -66,6 +66,8 @@ pub struct Group {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Collective {
     pub time: Interval,
+    /// The time that decides which step owns it, if one is known.
+    pub launched: Option<Nanos>,
     pub kind: CollectiveKind,
     pub group: Arc<Group>,
     pub sequence: Option<u64>,

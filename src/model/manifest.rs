@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Device, RankOrigin, TrackKind};
+use super::{Device, InputFormat, Nanos, RankOrigin, Source, Summary, Trace, TrackKind};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
@@ -46,4 +46,60 @@ pub struct TrackIdentity {
     pub name: String,
     pub kind: TrackKind,
     pub sort_index: Option<i64>,
+}
+
+impl Manifest {
+    pub fn new(sources: &[Summary], origin: Nanos) -> Self {
+        let record = |Summary { source, .. }: &Summary| ManifestSource {
+            name: source.name(),
+            rank: source.rank,
+            rank_from: source.rank_origin,
+            world_size: source.world_size,
+            host: source.host.clone(),
+            devices: source.devices.clone(),
+            offset_ns: source.offset.get(),
+            numbered_steps: source.numbered_steps,
+        };
+        Self {
+            version: FORMAT_VERSION,
+            origin_ns: origin.get().to_string(),
+            sources: sources.iter().map(record).collect(),
+        }
+    }
+
+    pub fn into_sources(self) -> Vec<Source> {
+        // A rank that only counted one output's inputs would clash with that of the next output.
+        let is_alone = self.sources.len() == 1;
+        let restore = |source: ManifestSource| Source {
+            original_name: Some(source.name),
+            format: InputFormat::Tracebraid,
+            rank: source.rank.filter(|_| !is_alone || source.rank_from != RankOrigin::Order),
+            rank_origin: source.rank_from,
+            world_size: source.world_size,
+            host: source.host,
+            devices: source.devices,
+            offset: Nanos::new(source.offset_ns),
+            numbered_steps: source.numbered_steps,
+            ..Source::default()
+        };
+        self.sources.into_iter().map(restore).collect()
+    }
+}
+
+impl TrackIdentity {
+    pub fn new(source: usize, trace: &Trace, track: usize) -> Self {
+        let track = &trace.tracks[track];
+        let process = &trace.processes[track.process];
+        Self {
+            source,
+            pid: process.id.clone(),
+            process: process.name.clone(),
+            label: process.label.clone(),
+            device: process.device,
+            tid: track.id.clone(),
+            name: track.name.clone(),
+            kind: track.kind,
+            sort_index: track.sort_index,
+        }
+    }
 }

@@ -17,7 +17,7 @@ mod track;
 pub use args::{ArgStore, Args};
 pub use collective::{Collective, CollectiveKind, Group};
 pub use diagnostics::{Diagnostic, Diagnostics, Position, Problem, Severity};
-pub use manifest::{FORMAT_VERSION, Manifest, ManifestSource, STEP_CATEGORY, TrackIdentity};
+pub use manifest::{FORMAT_VERSION, Manifest, STEP_CATEGORY, TrackIdentity};
 pub use nesting::Nesting;
 pub use slice::{Flow, Kind, Shape, Slice, SliceId};
 pub use source::{InputFormat, RankOrigin, Source, Summary};

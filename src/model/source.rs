@@ -107,6 +107,9 @@ impl Summary {
         self.extent = self.extent.shifted(by);
         self.whole_micros &= by.get() % 1000 == 0;
         self.steps.iter_mut().for_each(|step| step.shift(by));
-        self.collectives.iter_mut().for_each(|call| call.time = call.time.shifted(by));
+        for call in &mut self.collectives {
+            (call.time, call.launched) =
+                (call.time.shifted(by), call.launched.map(|time| time + by));
+        }
     }
 }

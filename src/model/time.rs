@@ -79,6 +79,13 @@ impl Nanos {
         if whole.0 == 0 { 0.0 } else { self.0 as f64 / whole.0 as f64 }
     }
 
+    /// Sorts `values`. Of an even count it is the mean of the middle two; of none, 0.
+    pub fn median(values: &mut [Self]) -> Self {
+        values.sort_unstable();
+        let middle = |index: usize| values.get(index).map_or(0, |value| value.0);
+        Self(middle(values.len().saturating_sub(1) / 2).midpoint(middle(values.len() / 2)))
+    }
+
     /// Decimal GB/s of moving `bytes` in this time.
     pub fn rate(self, bytes: u64) -> Option<f64> {
         (self.0 > 0).then(|| bytes as f64 / self.0 as f64)

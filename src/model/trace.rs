@@ -80,13 +80,15 @@ impl Trace {
             })
     }
 
+    /// When `work` was launched. Its own start stands in only where no launch at all was recorded.
+    pub fn launch_time(&self, work: GpuWork) -> Option<Nanos> {
+        let own_start = (!self.records_launches).then_some(work.slice.start);
+        work.launch.map(|launch| self[launch].start).or(own_start)
+    }
+
     /// The index of the step that launched `work`.
     pub fn step_of(&self, work: GpuWork) -> Option<usize> {
-        match work.launch {
-            Some(launch) => step_at(&self.steps, self[launch].start),
-            None if self.records_launches => None,
-            None => step_at(&self.steps, work.slice.start),
-        }
+        step_at(&self.steps, self.launch_time(work)?)
     }
 
     pub fn shift_slices(&mut self, by: Nanos) {

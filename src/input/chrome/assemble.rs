@@ -54,7 +54,7 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
     trace.shift_slices(trace.time_base);
 
     let sources: Vec<Source> = match manifest {
-        Some(manifest) => restore_sources(manifest),
+        Some(manifest) => manifest.into_sources(),
         None if ranks.is_empty() => vec![trace.source.clone()],
         None => {
             let part = |rank| Source {
@@ -108,24 +108,6 @@ fn read_manifest(trace: &mut Trace) -> Result<Option<Manifest>> {
     }
     serde_json::from_slice(&text)
         .map_err(|error| Error::new(format!("the `tracebraid` key is damaged: {error}")))
-}
-
-fn restore_sources(manifest: Manifest) -> Vec<Source> {
-    // A rank that only counted one output's inputs would clash with that of the next output.
-    let is_alone = manifest.sources.len() == 1;
-    let restore = |source: crate::model::ManifestSource| Source {
-        original_name: Some(source.name),
-        format: InputFormat::Tracebraid,
-        rank: source.rank.filter(|_| !is_alone || source.rank_from != RankOrigin::Order),
-        rank_origin: source.rank_from,
-        world_size: source.world_size,
-        host: source.host,
-        devices: source.devices,
-        offset: Nanos::new(source.offset_ns),
-        numbered_steps: source.numbered_steps,
-        ..Source::default()
-    };
-    manifest.sources.into_iter().map(restore).collect()
 }
 
 /// The events of one pid and tid, and the track that they belong on.

@@ -1,6 +1,6 @@
 //! What each event id means: from a header, a preset, or the family that a dump shows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -63,6 +63,7 @@ pub struct EventIds {
     /// By id, without the prefix; empty where an id has none.
     names: Vec<String>,
     pub origin: String,
+    pub header: Option<PathBuf>,
 }
 
 impl EventIds {
@@ -75,18 +76,19 @@ impl EventIds {
                 names[usize::from(id)] = name.trim_start_matches(PREFIX).into();
             }
         }
-        Some(Self { names, origin: format!("preset {name}") })
+        Some(Self { names, origin: format!("preset {name}"), header: None })
     }
 
     pub fn from_header(path: &Path) -> Result<Self> {
         let mut ids =
             Self::parse_header(&read_small_text(path)?).map_err(|error| error.in_file(path))?;
         ids.origin = format!("header {}", path.display());
+        ids.header = Some(path.to_owned());
         Ok(ids)
     }
 
     fn parse_header(text: &str) -> Result<Self> {
-        let mut ids = Self { names: vec![String::new(); 256], origin: String::new() };
+        let mut ids = Self { names: vec![String::new(); 256], origin: String::new(), header: None };
         for found in DEFINE.captures_iter(&COMMENT.replace_all(text, " ")) {
             let id = found
                 .get(2)

@@ -1,0 +1,81 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::TempPath;
+
+use crate::error::{InFile, Result};
+
+/// The temporary files in use. Dropping an entry removes its file.
+static UNFINISHED: Mutex<Vec<TempPath>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<TempPath>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that is about to die: no file can be begun or finished after this.
+pub fn remove_unfinished_files() {
+    let mut files = unfinished();
+    files.clear();
+    std::mem::forget(files);
+}
+
+pub struct OutputFile {
+    writer: Box<dyn Write + Send>,
+    /// The temporary file and the name that it will get. `None` for a pipe or a device.
+    rename: Option<(PathBuf, PathBuf)>,
+    pub path: PathBuf,
+}
+
+impl OutputFile {
+    /// `-` is standard output. Missing folders are made.
+    pub fn create(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::direct(io::stdout(), path));
+        }
+        if path.metadata().is_ok_and(|about| !about.is_file()) {
+            return Ok(Self::direct(File::options().write(true).open(path).in_file(path)?, path));
+        }
+        // Through a symbolic link, it is the file behind it that is replaced.
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path)).in_file(path)?;
+        let folder = target.parent().unwrap_or(&target);
+        fs::create_dir_all(folder).in_file(path)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".tracebraid-").suffix(".tmp");
+        let mut files = unfinished();
+        let (file, temporary) =
+            builder.make_in(folder, |name| File::create_new(name)).in_file(path)?.into_parts();
+        let rename = Some((temporary.to_path_buf(), target));
+        files.push(temporary);
+        Ok(Self { writer: Box::new(file), rename, path: path.to_owned() })
+    }
+
+    pub fn direct(writer: impl Write + Send + 'static, path: &Path) -> Self {
+        Self { writer: Box::new(writer), rename: None, path: path.to_owned() }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.writer.write_all(bytes).in_file(&self.path)
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        self.writer.flush().in_file(&self.path)?;
+        let Some((temporary, target)) = self.rename.take() else { return Ok(()) };
+        let mut files = unfinished();
+        let renamed = files
+            .extract_if(.., |file| **file == *temporary)
+            .try_for_each(|file| file.persist(&target));
+        renamed.map_err(|failure| failure.error).in_file(&self.path)
+    }
+}
+
+impl Drop for OutputFile {
+    fn drop(&mut self) {
+        if let Some((temporary, _)) = &self.rename {
+            unfinished().retain(|file| **file != **temporary);
+        }
+    }
+}

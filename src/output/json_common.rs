@@ -1,0 +1,158 @@
+//! What the two JSON writers share: the file's frame, metadata events and the row of steps.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Header, perfetto_text};
+use crate::model::{Nanos, STEP_CATEGORY, Slice, Symbol, Trace, TrackIdentity};
+
+pub const ENDING: &[u8] = b"\n]}\n";
+
+/// Writes the few events that are not slices. All later events start with a comma.
+#[derive(Default)]
+pub struct Frame {
+    has_events: bool,
+}
+
+impl Frame {
+    /// `other_keys` is members, each followed by a comma.
+    pub fn begin(&self, header: &Header, other_keys: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(b"{\"tracebraid\":");
+        write_serialized(&header.manifest, out);
+        out.extend_from_slice(b",\n");
+        out.extend_from_slice(other_keys);
+        out.extend_from_slice(b"\"traceEvents\":[");
+    }
+
+    fn event(&mut self, event: &impl Serialize, out: &mut Vec<u8>) {
+        out.extend_from_slice(if std::mem::replace(&mut self.has_events, true) {
+            b",\n"
+        } else {
+            b"\n"
+        });
+        write_serialized(event, out);
+    }
+
+    pub fn metadata(
+        &mut self,
+        name: &str,
+        pid: &Value,
+        tid: &Value,
+        args: Value,
+        out: &mut Vec<u8>,
+    ) {
+        self.event(
+            &json!({"ph": "M", "name": name, "pid": pid, "tid": tid, "ts": 0, "args": args}),
+            out,
+        );
+    }
+
+    /// Draws the steps in a process of their own, which sorts before all others.
+    pub fn steps(&mut self, header: &Header, pid: u32, out: &mut Vec<u8>) {
+        if header.windows.is_empty() {
+            return;
+        }
+        let id = Value::from(pid);
+        self.metadata("process_name", &id, &id, json!({"name": "Steps"}), out);
+        self.metadata("process_sort_index", &id, &id, json!({"sort_index": -1}), out);
+        self.metadata("thread_name", &id, &id, json!({"name": "steps"}), out);
+        for window in &header.windows {
+            let (name, start, length) = (
+                window.name(),
+                (window.time.start - header.origin).micros_text(),
+                window.time.length().micros_text(),
+            );
+            let args = window.phase.map_or_else(String::new, |phase| {
+                format!(r#","args":{{"phase":"{}"}}"#, phase.label())
+            });
+            let event = format!(
+                r#"{{"ph":"X","cat":"{STEP_CATEGORY}","name":"{name}","pid":{pid},"tid":{pid},"ts":{start},"dur":{length}{args}}}"#
+            );
+            out.extend(",\n".bytes().chain(event.bytes()));
+        }
+    }
+}
+
+fn write_serialized(value: &impl Serialize, out: &mut Vec<u8>) {
+    perfetto_text::write_value(&serde_json::to_vec(value).expect("plain data serialises"), out);
+}
+
+/// The args that name a process or a thread and tie it to its source track.
+pub fn naming_args(name: &str, source: usize, trace: &Trace, track: usize) -> Value {
+    json!({"name": name, "tracebraid": TrackIdentity::new(source, trace, track)})
+}
+
+/// `,"pid":1,"tid":2,"ts":`, which all events of a row share.
+pub fn place(pid: &Value, tid: &Value) -> Vec<u8> {
+    let mut text = Vec::new();
+    for (key, id) in [(",\"pid\":", pid), (",\"tid\":", tid)] {
+        text.extend_from_slice(key.as_bytes());
+        write_serialized(id, &mut text);
+    }
+    [&text[..], b",\"ts\":"].concat()
+}
+
+/// A trace's strings, each quoted once.
+pub struct Quoted(Vec<Vec<u8>>);
+
+impl Quoted {
+    pub fn new(trace: &Trace) -> Self {
+        Self(trace.strings.table(|text| {
+            let mut quoted = Vec::with_capacity(text.len() + 2);
+            perfetto_text::write_string(text, &mut quoted);
+            quoted
+        }))
+    }
+
+    /// Begins an event and leaves it open after its time. `place` is from [`place`].
+    #[inline]
+    pub fn begin_event(
+        &self,
+        phase: u8,
+        (category, name): (Symbol, Symbol),
+        place: &[u8],
+        time: Nanos,
+        out: &mut Vec<u8>,
+    ) {
+        let mut opening = *b",\n{\"ph\":\"?\"";
+        opening[9] = phase;
+        out.extend_from_slice(&opening);
+        if category != Symbol::EMPTY {
+            out.extend_from_slice(b",\"cat\":");
+            out.extend_from_slice(&self.0[category.index()]);
+        }
+        out.extend_from_slice(b",\"name\":");
+        out.extend_from_slice(&self.0[name.index()]);
+        out.extend_from_slice(place);
+        time.write_micros(out);
+    }
+
+    /// A whole `s` or `f` event that binds to the slice that starts at `time`.
+    pub fn flow_event(
+        &self,
+        is_end: bool,
+        names: (Symbol, Symbol),
+        id: u64,
+        place: &[u8],
+        time: Nanos,
+        out: &mut Vec<u8>,
+    ) {
+        self.begin_event(if is_end { b'f' } else { b's' }, names, place, time, out);
+        out.extend_from_slice(b",\"id\":");
+        crate::model::json::write_integer(id, out);
+        out.extend_from_slice(if is_end { b",\"bp\":\"e\"}" } else { b"}" });
+    }
+}
+
+#[inline]
+pub fn write_length(slice: &Slice, out: &mut Vec<u8>) {
+    out.extend_from_slice(b",\"dur\":");
+    slice.length.write_micros(out);
+}
+
+/// Flows that came as `bind_id` have no name, but `s` and `f` events need one.
+pub fn name_flows(trace: &mut Trace) {
+    let fallback = trace.strings.intern("flow");
+    let names = trace.flows.iter_mut().flat_map(|flow| [&mut flow.name, &mut flow.category]);
+    names.filter(|name| **name == Symbol::EMPTY).for_each(|name| *name = fallback);
+}

@@ -1,0 +1,116 @@
+//! Writers. Each turns sources into bytes piece by piece, so that pieces can be made in parallel
+//! and the result is the same at any thread count.
+
+mod arrows;
+mod chrome_json;
+mod file;
+mod json_common;
+mod npkit_script;
+mod paddle_script;
+mod perfetto_json;
+mod perfetto_text;
+mod pftrace;
+mod sink;
+
+use std::ops::Range;
+use std::path::Path;
+
+pub use chrome_json::ChromeJson;
+pub use file::{OutputFile, remove_unfinished_files};
+pub use npkit_script::{write_npkit_statistics, write_npkit_trace};
+pub use paddle_script::{PaddleRow, PaddleStyle, write_paddle_profile};
+pub use perfetto_json::PerfettoJson;
+pub use pftrace::Pftrace;
+pub use sink::Sink;
+
+use crate::error::Result;
+use crate::model::{Nanos, StepWindow, Summary, Trace};
+
+/// Slices in one piece: enough to pay for a task, few enough to stay in a core's cache.
+const PIECE_SLICES: usize = 4096;
+
+/// The form of a written timeline.
+///
+/// ```
+/// use tracebraid::Format;
+/// assert_eq!(Format::for_path("job.pftrace"), Format::Pftrace);
+/// assert_eq!(Format::for_path("job.json.gz"), Format::PerfettoJson);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// JSON that Perfetto shows whole: fresh ids, lanes for overlaps, times near zero.
+    #[default]
+    PerfettoJson,
+    /// JSON that stays close to the input, for `chrome://tracing` and for other tools.
+    ChromeJson,
+    /// Perfetto's protobuf, the smallest and the quickest to load.
+    Pftrace,
+}
+
+impl Format {
+    /// The format that a file's name suggests.
+    pub fn for_path(path: impl AsRef<Path>) -> Self {
+        let name = path.as_ref().to_string_lossy().to_lowercase();
+        let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+        if name.ends_with(".pftrace") || name.ends_with(".perfetto-trace") {
+            Self::Pftrace
+        } else {
+            Self::PerfettoJson
+        }
+    }
+
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::PerfettoJson => "perfetto.json",
+            Self::ChromeJson => "chrome.json",
+            Self::Pftrace => "pftrace",
+        }
+    }
+}
+
+/// What holds for the whole output.
+pub struct Header {
+    pub manifest: crate::model::Manifest,
+    pub origin: Nanos,
+    pub windows: Vec<StepWindow>,
+}
+
+impl Header {
+    pub fn new(sources: &[Summary], origin: Nanos, windows: Vec<StepWindow>) -> Self {
+        Self { manifest: crate::model::Manifest::new(sources, origin), origin, windows }
+    }
+}
+
+/// Some slices of one track.
+pub struct Piece {
+    pub track: usize,
+    pub range: Range<usize>,
+}
+
+impl Piece {
+    pub fn all(trace: &Trace) -> impl Iterator<Item = Self> {
+        trace.tracks.iter().enumerate().flat_map(|(track, content)| {
+            let count = content.slices.len();
+            (0..count)
+                .step_by(PIECE_SLICES)
+                .map(move |start| Self { track, range: start..count.min(start + PIECE_SLICES) })
+        })
+    }
+}
+
+pub trait Encoder: Sync {
+    /// What is worked out for a source before it is written.
+    type Plan: Send + Sync;
+
+    /// Runs for several sources at once. It may add to the trace's diagnostics.
+    fn plan(trace: &mut Trace) -> Result<Self::Plan>;
+
+    /// Runs for one source after the other: hands out ids and names its tracks.
+    /// For the first source it begins the file.
+    fn declare(&mut self, index: usize, trace: &Trace, plan: &mut Self::Plan, out: &mut Vec<u8>);
+
+    fn encode(&self, trace: &Trace, plan: &Self::Plan, piece: &Piece, out: &mut Vec<u8>);
+
+    fn ending(&self) -> &'static [u8];
+}

@@ -1,0 +1,225 @@
+//! A run of packets with interned strings of its own, so that runs can be made side by side.
+
+use flate2::{Compress, Compression, FlushCompress};
+use foldhash::HashMap;
+
+use super::wire::{Wire, annotation, event, interned, packet, packet_length, trace};
+use crate::model::json;
+
+const SEQUENCE_ID: u64 = 1;
+/// Perfetto asks for compressed packets under 512 KB.
+const BATCH_BYTES: usize = 480 << 10;
+const DEFLATE_LEVEL: u32 = 1;
+
+/// One kind of interned text, such as event names.
+struct Table<'a> {
+    field: u32,
+    iids: HashMap<&'a [u8], u64>,
+    entries: Vec<u8>,
+}
+
+impl<'a> Table<'a> {
+    fn new(field: u32) -> Self {
+        Self { field, iids: HashMap::default(), entries: Vec::new() }
+    }
+
+    /// `decode` gives the text that `key` stands for.
+    #[inline]
+    fn iid(&mut self, key: &'a [u8], decode: fn(&[u8]) -> std::borrow::Cow<str>) -> u64 {
+        let next = self.iids.len() as u64 + 1;
+        *self.iids.entry(key).or_insert_with(|| {
+            self.entries.message(self.field, |entry| {
+                entry.number(interned::IID, next);
+                entry.bytes(interned::TEXT, decode(key).as_bytes());
+            });
+            next
+        })
+    }
+}
+
+pub struct Sequence<'a> {
+    /// The track of events that name none.
+    default_track: u64,
+    packets: Vec<u8>,
+    categories: Table<'a>,
+    names: Table<'a>,
+    annotations: Annotations<'a>,
+}
+
+/// A slice's beginning, or an instant.
+pub struct Mark<'a> {
+    pub track: u64,
+    pub time: u64,
+    pub is_instant: bool,
+    pub category: &'a str,
+    pub name: &'a str,
+    pub args: &'a [u8],
+}
+
+impl<'a> Sequence<'a> {
+    pub fn new(default_track: u64) -> Self {
+        Self {
+            default_track,
+            packets: Vec::with_capacity(BATCH_BYTES),
+            categories: Table::new(interned::CATEGORIES),
+            names: Table::new(interned::NAMES),
+            annotations: Annotations {
+                keys: Table::new(interned::ANNOTATION_NAMES),
+                strings: Table::new(interned::ANNOTATION_STRINGS),
+            },
+        }
+    }
+
+    #[inline]
+    pub fn begin(&mut self, mark: &Mark<'a>, flows: impl Iterator<Item = u64>) {
+        let (kind, track) = (
+            if mark.is_instant { event::INSTANT } else { event::BEGIN },
+            self.track_field(mark.track),
+        );
+        write_event(&mut self.packets, mark.time, kind, track, |out| {
+            if !mark.category.is_empty() {
+                out.number(
+                    event::CATEGORY_IID,
+                    self.categories.iid(mark.category.as_bytes(), String::from_utf8_lossy),
+                );
+            }
+            out.number(
+                event::NAME_IID,
+                self.names.iid(mark.name.as_bytes(), String::from_utf8_lossy),
+            );
+            self.annotations.write_members(event::ANNOTATION, mark.args, out);
+            // With this field on both ends there is an arrow whichever end comes first.
+            flows.for_each(|id| out.fixed(event::FLOW_ID, id));
+        });
+    }
+
+    #[inline]
+    pub fn end(&mut self, track: u64, time: u64) {
+        let track = self.track_field(track);
+        write_event(&mut self.packets, time, event::END, track, |_| {});
+    }
+
+    pub fn sample(&mut self, track: u64, time: u64, value: f64) {
+        write_event(&mut self.packets, time, event::COUNTER, Some(track), |out| {
+            out.fixed(event::DOUBLE_COUNTER_VALUE, value.to_bits())
+        });
+    }
+
+    fn track_field(&self, track: u64) -> Option<u64> {
+        (track != self.default_track).then_some(track)
+    }
+
+    pub fn finish(self, out: &mut Vec<u8>) {
+        let mut packets = Vec::with_capacity(self.packets.len() + (16 << 10));
+        packets.message(trace::PACKET, |first| {
+            first.number(packet::SEQUENCE_ID, SEQUENCE_ID);
+            first.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED);
+            first.message(packet::DEFAULTS, |defaults| {
+                defaults.message(packet::TRACK_EVENT_DEFAULTS, |event| {
+                    event.number(event::TRACK_UUID, self.default_track)
+                });
+            });
+            let tables =
+                [self.categories, self.names, self.annotations.keys, self.annotations.strings];
+            first.message(packet::INTERNED_DATA, |data| {
+                tables.iter().for_each(|table| data.extend_from_slice(&table.entries))
+            });
+        });
+        packets.extend_from_slice(&self.packets);
+        compress(&packets, out);
+    }
+}
+
+#[inline(always)]
+fn write_event(
+    out: &mut Vec<u8>,
+    time: u64,
+    kind: u64,
+    track: Option<u64>,
+    details: impl FnOnce(&mut Vec<u8>),
+) {
+    out.message(trace::PACKET, |out| {
+        out.number(packet::TIMESTAMP, time);
+        out.number(packet::SEQUENCE_ID, SEQUENCE_ID);
+        out.number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
+        out.message(packet::TRACK_EVENT, |out| {
+            out.number(event::TYPE, kind);
+            if let Some(track) = track {
+                out.number(event::TRACK_UUID, track);
+            }
+            details(out);
+        });
+    });
+}
+
+/// Wraps whole packets in compressed ones.
+pub fn compress(mut packets: &[u8], out: &mut Vec<u8>) {
+    while !packets.is_empty() {
+        let mut length =
+            if packets.len() <= BATCH_BYTES { packets.len() } else { packet_length(packets) };
+        while length < packets.len() && length + packet_length(&packets[length..]) <= BATCH_BYTES {
+            length += packet_length(&packets[length..]);
+        }
+        let (batch, rest) = packets.split_at(length);
+        // Even fixed codes take at most nine bits a byte.
+        let mut deflated = Vec::with_capacity(batch.len() + batch.len() / 4 + 64);
+        let mut deflater = Compress::new(Compression::new(DEFLATE_LEVEL), true);
+        deflater
+            .compress_vec(batch, &mut deflated, FlushCompress::Finish)
+            .expect("there is room for the result");
+        out.message(trace::PACKET, |packet| packet.bytes(packet::COMPRESSED_PACKETS, &deflated));
+        packets = rest;
+    }
+}
+
+struct Annotations<'a> {
+    keys: Table<'a>,
+    strings: Table<'a>,
+}
+
+impl<'a> Annotations<'a> {
+    #[inline]
+    fn write_members(&mut self, field: u32, object: &'a [u8], out: &mut Vec<u8>) {
+        for (key, value) in json::members(object) {
+            out.message(field, |entry| {
+                entry.number(annotation::NAME_IID, self.keys.iid(key, json::unescape));
+                self.write_value(value, entry);
+            });
+        }
+    }
+
+    /// What has no type of its own stays text: an entry without a value would vanish, and shift
+    /// the indexes of an array.
+    fn write_value(&mut self, value: &'a [u8], out: &mut Vec<u8>) {
+        match value {
+            [b'-' | b'0'..=b'9', ..] if let Some(number) = integer(value) => {
+                out.number(annotation::INT, number as u64)
+            }
+            [b'-' | b'0'..=b'9', ..] if let Some(number) = fraction(value) => {
+                out.fixed(annotation::DOUBLE, number.to_bits())
+            }
+            b"true" | b"false" => out.number(annotation::BOOL, (value == b"true").into()),
+            [b'{', _, _, ..] => self.write_members(annotation::DICT_ENTRY, value, out),
+            [b'[', _, _, ..] => {
+                json::elements(value).for_each(|element| {
+                    out.message(annotation::ARRAY_VALUE, |entry| self.write_value(element, entry))
+                });
+            }
+            _ => out.number(annotation::STRING_IID, self.strings.iid(value, json::text)),
+        }
+    }
+}
+
+#[inline]
+fn integer(text: &[u8]) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
+    digits.iter().try_fold(0i64, |number, &byte| {
+        byte.is_ascii_digit().then_some(())?;
+        number.checked_mul(10)?.checked_add(sign * i64::from(byte - b'0'))
+    })
+}
+
+/// `None` for an integer, all of whose digits matter.
+fn fraction(text: &[u8]) -> Option<f64> {
+    text.iter().any(|byte| b".eE".contains(byte)).then(|| json::counter_value(text))?
+}

@@ -1,0 +1,155 @@
+//! Runs the stages over many sources, in parallel and in bounded memory.
+//!
+//! Every command reads all sources once and keeps a summary of each. What crosses sources is decided
+//! from the summaries; then the sources come back, a few at a time, to be written or analysed.
+
+mod align;
+mod batch;
+mod load;
+mod scripts;
+mod store;
+mod write;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+pub use align::{Align, Alignment};
+pub use batch::{Batch, Conversion};
+pub use scripts::{run_npkit_script, run_paddle_script};
+pub use write::Written;
+
+use crate::error::{Error, Result};
+use crate::input::{ReadOptions, Skipped};
+use crate::model::{Collective, Nanos, Summary, Trace};
+use crate::transform::{Cut, ManualOffset, NumberSet, StepRule};
+use store::Store;
+
+/// The memory for the sources that are being worked on at one time.
+const WAVE_BYTES: usize = 120 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub read: ReadOptions,
+    pub step_rule: StepRule,
+    pub ranks: Option<NumberSet>,
+    pub cut: Cut,
+    pub align: Option<Align>,
+    pub offsets: Vec<ManualOffset>,
+    pub strict: bool,
+    pub keep_going: bool,
+    /// The memory for sources that wait for their turn; the rest wait on disk.
+    pub held_bytes: Option<usize>,
+    pub progress: Option<ProgressBar>,
+}
+
+/// All sources of one command, read and placed in time.
+#[derive(Debug)]
+pub struct Job {
+    /// In the order of ranks.
+    pub sources: Vec<Summary>,
+    /// The timeline's start.
+    pub origin: Nanos,
+    pub cut: Cut,
+    pub alignment: Option<Alignment>,
+    pub skipped: Vec<Skipped>,
+    /// The inputs that `keep_going` went past.
+    pub failures: Vec<Error>,
+    /// About the sources together.
+    pub warnings: Vec<String>,
+    store: Store,
+    input_files: Vec<PathBuf>,
+    progress: ProgressBar,
+}
+
+impl Job {
+    /// Runs `f` on each source, shifted and cut. This uses the sources up.
+    pub fn map<T: Send>(&mut self, f: impl Fn(&Trace) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        self.for_each_wave(
+            |trace| f(trace),
+            |_, wave| {
+                results.extend(wave.into_iter().map(|(_, result)| result));
+                Ok(())
+            },
+        )?;
+        Ok(results)
+    }
+
+    /// Brings the sources back a few at a time: `prepare` sees them in parallel, then `consume`
+    /// gets them with the index of the first.
+    fn for_each_wave<T: Send>(
+        &mut self,
+        prepare: impl Fn(&mut Trace) -> Result<T> + Sync,
+        mut consume: impl FnMut(usize, Vec<(Trace, T)>) -> Result<()>,
+    ) -> Result<()> {
+        self.progress.reset();
+        self.progress.set_length(self.sources.len() as u64);
+        self.progress.set_message("processing");
+        for range in waves(self.store.weights()) {
+            let parked = self.store.take(range.len());
+            let revive = |(parked, summary): (store::Parked, &mut Summary)| {
+                let mut trace = self.store.restore(parked)?;
+                trace.shift_slices(summary.source.offset - trace.source.offset);
+                (trace.source, trace.steps) = (summary.source.clone(), summary.steps.clone());
+                self.cut.apply(&mut trace, self.origin);
+                let prepared = prepare(&mut trace)?;
+                summary.diagnostics.absorb(&trace.diagnostics);
+                Ok((trace, prepared))
+            };
+            let wave: Vec<Result<_>> = parked
+                .into_par_iter()
+                .zip(&mut self.sources[range.clone()])
+                .with_max_len(1)
+                .map(revive)
+                .collect();
+            consume(range.start, wave.into_iter().collect::<Result<_>>()?)?;
+            self.progress.inc(range.len() as u64);
+        }
+        self.progress.finish_and_clear();
+        Ok(())
+    }
+
+    /// Whether the cuts keep a collective of the source with this index.
+    pub fn keeps_collective(&self, source: usize, call: &Collective) -> bool {
+        self.cut.keeps(call.time, call.launched, &self.sources[source].steps, self.origin)
+    }
+
+    pub fn refuse_to_overwrite(&self, output: &Path) -> Result<()> {
+        refuse_to_overwrite(output, &self.input_files)
+    }
+}
+
+fn refuse_to_overwrite<'a>(
+    output: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let is_input = |input: &PathBuf| {
+        input.is_file() && same_file::is_same_file(input, output).unwrap_or(false)
+    };
+    if output.is_file() && inputs.into_iter().any(is_input) {
+        return Err(
+            Error::new("this is one of the inputs, which are never overwritten").in_file(output)
+        );
+    }
+    Ok(())
+}
+
+/// Splits work of the given weights into runs that each fit in [`WAVE_BYTES`], or hold one item.
+fn waves(weights: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
+    let mut waves: Vec<Range<usize>> = Vec::new();
+    let mut load = 0usize;
+    for (index, weight) in weights.into_iter().enumerate() {
+        load = load.saturating_add(weight);
+        match waves.last_mut().filter(|_| load <= WAVE_BYTES) {
+            Some(wave) => wave.end = index + 1,
+            None => {
+                waves.push(index..index + 1);
+                load = weight;
+            }
+        }
+    }
+    waves
+}

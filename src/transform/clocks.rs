@@ -1,0 +1,127 @@
+//! Estimates clock offsets from the ends of collectives that all members leave together.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
+
+use super::match_collectives;
+use crate::model::{CollectiveKind, Nanos, Summary};
+
+/// Members of one collective end this close together even on a slow network.
+const USUAL_END_SKEW: Nanos = Nanos::from_micros(100);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    /// What to add to the source's times.
+    pub offset: Nanos,
+    /// The anchors' median distance from their median, summed along the chain of groups.
+    pub spread: Nanos,
+    /// 0 for a reference, and for a source that nothing ties to another clock.
+    pub anchors: usize,
+    /// The source whose clock this one is set to.
+    pub reference: usize,
+    /// The offset is too large to come from the collectives themselves.
+    pub is_significant: bool,
+}
+
+/// What the anchors say about two clocks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Link {
+    anchors: usize,
+    spread: Reverse<Nanos>,
+    to: usize,
+    from: usize,
+    offset: Nanos,
+    transfer: Nanos,
+}
+
+/// One estimate for each source. `sources` is in the order of ranks.
+pub fn estimate_offsets(sources: &[Summary]) -> Vec<Estimate> {
+    let clocks = clock_of_each(sources);
+    let mut links = links_between(sources, &clocks);
+    let mut estimates: HashMap<usize, Estimate> = HashMap::new();
+    for &reference in &clocks {
+        if estimates.contains_key(&reference) {
+            continue;
+        }
+        estimates.insert(reference, Estimate { reference, ..Estimate::default() });
+        // The best-anchored link first, so that no chain runs through a weak one needlessly.
+        let mut frontier = BinaryHeap::from(links.remove(&reference).unwrap_or_default());
+        while let Some(link) = frontier.pop() {
+            if estimates.contains_key(&link.to) {
+                continue;
+            }
+            let base = estimates[&link.from];
+            let (offset, spread) = (base.offset + link.offset, base.spread + link.spread.0);
+            let noise = USUAL_END_SKEW
+                .get()
+                .max(spread.get().saturating_mul(10))
+                .max(link.transfer.get() / 10);
+            let is_significant = offset.abs().get() > noise;
+            estimates.insert(
+                link.to,
+                Estimate { offset, spread, anchors: link.anchors, reference, is_significant },
+            );
+            frontier.extend(links.remove(&link.to).unwrap_or_default());
+        }
+    }
+    clocks.iter().map(|clock| estimates[clock]).collect()
+}
+
+/// Sources of one host share a clock, as do the files of one rank. A clock is known by its first source.
+fn clock_of_each(sources: &[Summary]) -> Vec<usize> {
+    let mut first = HashMap::new();
+    let clock = |(index, Summary { source, .. }): (usize, &Summary)| {
+        *first
+            .entry((source.host.clone(), source.host.is_none().then_some(source.rank)))
+            .or_insert(index)
+    };
+    sources.iter().enumerate().map(clock).collect()
+}
+
+/// The sound links from each clock.
+fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Link>> {
+    // For each pair of clocks: whether it is an all-reduce, the difference of ends, the transfer time.
+    let mut anchors: BTreeMap<(usize, usize), Vec<(bool, Nanos, Nanos)>> = BTreeMap::new();
+    for members in
+        match_collectives(sources).iter().filter(|members| members[0].call.kind.ends_together())
+    {
+        let Some(first) = members.iter().min_by_key(|member| clocks[member.source]) else {
+            continue;
+        };
+        for other in members.iter().filter(|other| clocks[other.source] != clocks[first.source]) {
+            let (ours, theirs) = (first.call.time, other.call.time);
+            let anchor = (
+                first.call.kind == CollectiveKind::AllReduce,
+                ours.end - theirs.end,
+                ours.length().min(theirs.length()),
+            );
+            anchors.entry((clocks[first.source], clocks[other.source])).or_default().push(anchor);
+        }
+    }
+    let mut links: HashMap<usize, Vec<Link>> = HashMap::new();
+    for ((from, to), mut anchors) in anchors {
+        if anchors.iter().any(|anchor| anchor.0) {
+            anchors.retain(|anchor| anchor.0);
+        }
+        let median = |of: &dyn Fn(&(bool, Nanos, Nanos)) -> Nanos| {
+            Nanos::median(&mut anchors.iter().map(of).collect::<Vec<_>>())
+        };
+        let offset = median(&|anchor| anchor.1);
+        let (spread, transfer) =
+            (median(&|anchor| (anchor.1 - offset).abs()), median(&|anchor| anchor.2));
+        // Ends that scatter more than the transfers last were not of the same collectives.
+        if spread <= USUAL_END_SKEW.max(transfer) {
+            let link = Link {
+                anchors: anchors.len(),
+                spread: Reverse(spread),
+                to,
+                from,
+                offset,
+                transfer,
+            };
+            links.entry(from).or_default().push(link);
+            links.entry(to).or_default().push(Link { to: from, from: to, offset: -offset, ..link });
+        }
+    }
+    links
+}

@@ -1,0 +1,29 @@
+//! Counts what parses but cannot have happened as recorded.
+
+use crate::model::{Problem, Trace, Track, TrackKind};
+
+/// Programmatic dependent launch overlaps a kernel with the next one or two, not with this many.
+const MANY_KERNELS: usize = 8;
+
+pub fn count_oddities(trace: &mut Trace) {
+    let early = trace
+        .launches
+        .iter()
+        .filter(|launch| trace[launch.to].start < trace[launch.from].start)
+        .count();
+    let overlong = trace.tracks.iter().map(|track| overlong_kernels(track).len()).sum();
+    trace.diagnostics.count(Problem::EarlyGpuWork, early);
+    trace.diagnostics.count(Problem::OverlongKernel, overlong);
+}
+
+/// The ascending indexes of the GPU work that lasts over many later events of its stream.
+pub fn overlong_kernels(track: &Track) -> Vec<usize> {
+    if track.kind != TrackKind::Stream {
+        return Vec::new();
+    }
+    let work = || track.slices.iter().enumerate().filter(|(_, slice)| slice.kind.is_gpu_work());
+    (work().zip(work().skip(MANY_KERNELS)))
+        .filter(|((_, slice), (_, later))| later.start < slice.end())
+        .map(|((index, _), _)| index)
+        .collect()
+}

@@ -1,0 +1,245 @@
+//! Finds one source's steps, and what each of them owns.
+
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::model::{
+    Interval, Kind, Nanos, Phase, Problem, Shape, Slice, Step, Trace, TrackKind, step_at,
+};
+
+#[derive(Clone, Debug, Default)]
+pub enum StepRule {
+    /// The first family of markers that occurs.
+    #[default]
+    Automatic,
+    Marker(Regex),
+    /// A step starts at every Nth graph launch.
+    GraphLaunches(NonZeroUsize),
+}
+
+/// What a marker's name says.
+#[derive(Clone, Copy, Default)]
+struct Label {
+    number: Option<u64>,
+    phase: Option<Phase>,
+    requests: Option<u64>,
+}
+
+type Marker = (Interval, Label);
+
+static VLLM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"^execute_(?:new_(\d+)_cached_(\d+)|(?:\d+_)?context_(\d+)\(.*\)_generation_(\d+)\()",
+    )
+    .unwrap()
+});
+static SGLANG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^step\[([A-Z_0-9]+)(?: bs=(\d+))?").unwrap());
+
+const NUMBERED_FAMILIES: [fn(&str) -> Option<Label>; 2] =
+    [|name| numbered(name, "ProfilerStep#"), |name| numbered(name, "ProfileStep#")];
+const SERVING_FAMILIES: [fn(&str) -> Option<Label>; 2] = [vllm, sglang];
+
+fn numbered(name: &str, prefix: &str) -> Option<Label> {
+    Some(Label { number: Some(name.strip_prefix(prefix)?.parse().ok()?), ..Label::default() })
+}
+
+fn numbers<'a>(found: &'a Captures) -> impl Iterator<Item = u64> + 'a {
+    found.iter().skip(1).flatten().filter_map(|group| group.as_str().parse().ok())
+}
+
+fn vllm(name: &str) -> Option<Label> {
+    let found = VLLM.captures(name)?;
+    let [new, running] = numbers(&found).collect::<Vec<_>>()[..] else { return None };
+    let phase =
+        Phase::combine((new > 0).then_some(Phase::Prefill), (running > 0).then_some(Phase::Decode));
+    Some(Label { number: None, phase, requests: new.checked_add(running) })
+}
+
+fn sglang(name: &str) -> Option<Label> {
+    let found = SGLANG.captures(name)?;
+    let phase = match &found[1] {
+        "EXTEND" | "DLLM_EXTEND" => Some(Phase::Prefill),
+        "MIXED" => Some(Phase::Mixed),
+        "IDLE" | "PREBUILT" => None,
+        _ => Some(Phase::Decode),
+    };
+    Some(Label { number: None, phase, requests: numbers(&found).next() })
+}
+
+pub fn find_steps(trace: &mut Trace, rule: &StepRule) {
+    let first_of = |families: &[fn(&str) -> Option<Label>]| {
+        families
+            .iter()
+            .map(|&family| markers(trace, family))
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
+    };
+    let found = match rule {
+        StepRule::Automatic => {
+            let steps = job_steps(trace);
+            if !steps.is_empty() {
+                trace.steps = steps;
+                return;
+            }
+            let serving = || first_of(&SERVING_FAMILIES);
+            Some(first_of(&NUMBERED_FAMILIES))
+                .filter(|found| !found.is_empty())
+                .unwrap_or_else(serving)
+        }
+        StepRule::Marker(pattern) => markers(trace, |name| {
+            let found = pattern.captures(name).filter(|_| !name.is_empty())?;
+            Some(Label {
+                number: numbers(&found).next(),
+                ..vllm(name).or_else(|| sglang(name)).unwrap_or_default()
+            })
+        }),
+        StepRule::GraphLaunches(every) => graph_launches(trace, *every),
+    };
+    let is_numbered = !found.is_empty() && found.iter().all(|(_, label)| label.number.is_some());
+    let mut steps = steps_between(&found, is_numbered);
+    if steps.iter().all(|step| step.phase.is_none()) && !steps.is_empty() {
+        borrow_phases(&mut steps, &first_of(&SERVING_FAMILIES));
+    }
+    let lacks_marker = steps.is_empty() && !matches!(rule, StepRule::Automatic);
+    trace.diagnostics.count(Problem::NoStepMarker, lacks_marker.into());
+    trace.source.numbered_steps = is_numbered;
+    trace.steps = steps;
+    widen_windows(trace);
+}
+
+/// Markers on the host only: Kineto repeats each on the GPU's row.
+fn markers(trace: &Trace, label: impl Fn(&str) -> Option<Label>) -> Vec<Marker> {
+    let labels = trace.strings.table(label);
+    if labels.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let mut found: Vec<(&Slice, Label)> = (trace
+        .slices_on(|track| track.kind != TrackKind::Stream))
+    .filter_map(|(_, slice)| {
+        Some((slice, labels[slice.name.index()].filter(|_| slice.shape != Shape::Sample)?))
+    })
+    .collect();
+    found.sort_by_key(|(slice, _)| slice.order());
+    // A marker inside another, or on a second thread, is the same step.
+    found
+        .dedup_by(|(inner, _), (outer, _)| inner.start < outer.end() && inner.end() <= outer.end());
+    found.dedup_by(|(_, later), (_, earlier)| {
+        later.number.is_some() && later.number == earlier.number
+    });
+    found.into_iter().map(|(slice, label)| (slice.interval(), label)).collect()
+}
+
+fn graph_launches(trace: &Trace, every: NonZeroUsize) -> Vec<Marker> {
+    let is_graph = trace.strings.table(|name| name.contains("GraphLaunch"));
+    let calls = trace
+        .slices()
+        .filter(|slice| slice.kind == Kind::RuntimeCall && is_graph[slice.name.index()]);
+    let mut times: Vec<Interval> = calls.map(Slice::interval).collect();
+    times.sort();
+    let mut found: Vec<Marker> =
+        times.into_iter().step_by(every.get()).map(|time| (time, Label::default())).collect();
+    if let (Some((last, _)), Some(end)) =
+        (found.last_mut(), trace.gpu_work().map(|work| work.slice.end()).max())
+    {
+        last.end = end.max(last.start);
+    }
+    found
+}
+
+fn steps_between(markers: &[Marker], is_numbered: bool) -> Vec<Step> {
+    let step = |(position, &(time, label)): (usize, &Marker)| {
+        let next = markers.get(position + 1).map(|(next, _)| next.start);
+        Step {
+            number: label.number.filter(|_| is_numbered).unwrap_or(position as u64),
+            phase: label.phase,
+            requests: label.requests,
+            owns: Interval { start: time.start, end: next.unwrap_or(Nanos::MAX) },
+            wall: next.unwrap_or(time.end) - time.start,
+            window: Interval { start: time.start, end: time.end.min(next.unwrap_or(Nanos::MAX)) },
+            merged: time,
+        }
+    };
+    markers.iter().enumerate().map(step).collect()
+}
+
+/// A serving trace that is stepped by another family still tells prefill from decode.
+fn borrow_phases(steps: &mut [Step], serving: &[Marker]) {
+    for (time, label) in serving {
+        if let Some(index) = step_at(steps, time.start) {
+            steps[index].phase = Phase::combine(steps[index].phase, label.phase);
+            steps[index].requests = steps[index].requests.max(label.requests);
+        }
+    }
+}
+
+/// A pipeline's jobs know their steps; a step runs from its first job to its last.
+fn job_steps(trace: &Trace) -> Vec<Step> {
+    let jobs = trace
+        .slices_on(|track| track.kind == TrackKind::Jobs)
+        .filter(|(_, job)| job.job_step().is_some());
+    let mut spans = std::collections::BTreeMap::new();
+    for (_, job) in jobs {
+        let label = Label { number: job.job_step().map(u64::from), ..Label::default() };
+        let (time, _) = spans.entry(job.key).or_insert((job.interval(), label));
+        *time = time.hull(job.interval());
+    }
+    let mut found: Vec<Marker> = spans.into_values().collect();
+    found.sort_by_key(|(time, _)| *time);
+    let mut steps = steps_between(&found, true);
+    for (step, (time, _)) in steps.iter_mut().zip(found) {
+        (step.wall, step.window) = (time.length(), time);
+    }
+    steps
+}
+
+fn widen_windows(trace: &mut Trace) {
+    let mut ends: Vec<Nanos> = trace.steps.iter().map(|step| step.window.end).collect();
+    let is_host = |track: &&crate::model::Track| {
+        track.kind != TrackKind::Stream
+            && trace.processes[track.process].device != crate::model::Device::Profiler
+    };
+    for track in trace.tracks.iter().filter(is_host).filter(|_| !trace.steps.is_empty()) {
+        let mut rest = &track.slices
+            [track.slices.partition_point(|slice| slice.start < trace.steps[0].owns.start)..];
+        while let Some(index) = rest.first().and_then(|slice| step_at(&trace.steps, slice.start)) {
+            let until = trace.steps[index].owns.end;
+            let (owned, later) = rest.split_at(rest.partition_point(|slice| slice.start < until));
+            ends[index] =
+                owned.iter().map(|slice| slice.end().min(until)).fold(ends[index], Nanos::max);
+            rest = later;
+        }
+    }
+    for work in trace.gpu_work() {
+        if let Some(index) = trace.step_of(work) {
+            ends[index] = ends[index].max(work.slice.end());
+        }
+    }
+    trace.steps.iter_mut().zip(ends).for_each(|(step, end)| step.window.end = end);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn serving_markers_give_phase_and_batch() {
+        for (name, phase, requests) in [
+            ("execute_new_2_cached_0", Some(Phase::Prefill), 2),
+            ("execute_context_0(0)_generation_32(32)", Some(Phase::Decode), 32),
+            (
+                "execute_8192_context_9(sq8155sk8430)_generation_37(sq37sk34489)",
+                Some(Phase::Mixed),
+                46,
+            ),
+            ("step[EXTEND bs=15 toks=15360]", Some(Phase::Prefill), 15),
+            ("step[TARGET_VERIFY bs=4 forward_id=7]", Some(Phase::Decode), 4),
+            ("step[IDLE bs=0]", None, 0),
+        ] {
+            let label = vllm(name).or_else(|| sglang(name)).unwrap();
+            assert_eq!((label.phase, label.requests), (phase, Some(requests)), "{name}");
+        }
+    }
+}
