@@ -5,10 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::npkit;
 use crate::model::{
     Collective, CollectiveKind, Group, Interval, Kind, Nesting, Slice, Trace, Track, TrackKind,
-    json,
+    json, transfer_stem,
 };
 
 static KERNEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,7 +33,7 @@ fn role(name: &str) -> Role {
         "record_param_comms" => Role::Description,
         _ if name.starts_with("nccl:") => Role::Description,
         _ if name.starts_with("gloo:") => Role::HostCall,
-        _ if SPAN.is_match(npkit::stem(name)) => Role::TransferSpan,
+        _ if SPAN.is_match(transfer_stem(name)) => Role::TransferSpan,
         _ if KERNEL.is_match(name) => Role::Kernel,
         _ => Role::None,
     }

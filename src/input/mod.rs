@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 pub use discover::{Discovery, Skipped, discover};
-pub use npkit::{EventIds, PRESET_NAMES as NPKIT_PRESETS, dump_in, stem as npkit_stem};
+pub use npkit::{EventIds, PRESET_NAMES as NPKIT_PRESETS, dump_in};
 pub use paddle::{LogChoice, PaddleLog, logs_in};
 pub use ranks::{missing_ranks, settle_ranks};
 pub use stream::read_small_text;

@@ -147,3 +147,12 @@ pub struct Flow {
     pub name: Symbol,
     pub category: Symbol,
 }
+
+/// How NPKit starts the name of a transfer.
+pub const TRANSFER_PREFIX: &str = "NPKIT_EVENT_";
+
+/// A transfer's name without the prefix, and without `_ENTRY` or `_EXIT`.
+pub fn transfer_stem(name: &str) -> &str {
+    let name = name.strip_prefix(TRANSFER_PREFIX).unwrap_or(name);
+    name.strip_suffix("_ENTRY").or(name.strip_suffix("_EXIT")).unwrap_or(name)
+}

@@ -61,6 +61,11 @@ impl Trace {
         self.tracks.iter().map(|track| track.slices.len()).sum()
     }
 
+    /// Whether it is a stage of a pipeline.
+    pub fn has_jobs(&self) -> bool {
+        self.tracks.iter().any(|track| track.kind == TrackKind::Jobs)
+    }
+
     pub fn name(&self, slice: &Slice) -> &str {
         &self.strings[slice.name]
     }

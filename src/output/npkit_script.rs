@@ -7,10 +7,9 @@ use rayon::prelude::*;
 
 use super::Sink;
 use crate::error::Result;
-use crate::model::{Device, Kind, Nanos, Slice, Trace};
+use crate::model::{Device, Kind, Nanos, Slice, TRANSFER_PREFIX as PREFIX, Trace};
 use crate::transform::Layout;
 
-const PREFIX: &str = "NPKIT_EVENT_";
 const PIECE_EVENTS: usize = 4096;
 /// Above every tid of a buffer or a channel.
 const FIRST_SPARE_TID: u64 = 100_000_000;

@@ -3,7 +3,7 @@
 use super::{Job, Settings};
 use crate::error::{Error, Result};
 use crate::model::Nanos;
-use crate::transform::{self, Estimate};
+use crate::transform;
 
 /// How the clocks of the sources are brought together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,10 +14,6 @@ pub enum Align {
     /// Start all sources together, to compare two runs.
     Start,
 }
-
-/// What `Align::Collectives` found, for each source.
-#[derive(Debug)]
-pub struct Alignment(pub Vec<Estimate>);
 
 impl Job {
     pub(super) fn align(&mut self, settings: &Settings) -> Result<()> {
@@ -33,7 +29,7 @@ impl Job {
                 let estimates = transform::estimate_offsets(&self.sources);
                 if estimates.iter().any(|estimate| estimate.anchors > 0) {
                     offsets = estimates.iter().map(|estimate| estimate.offset).collect();
-                    self.alignment = Some(Alignment(estimates));
+                    self.estimates = Some(estimates);
                 } else {
                     self.warnings.push(self.why_not_aligned().into());
                 }

@@ -59,7 +59,7 @@ impl Job {
             sources: Vec::new(),
             origin: Nanos::ZERO,
             cut: settings.cut.clone(),
-            alignment: None,
+            estimates: None,
             skipped,
             failures,
             warnings: Vec::new(),

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-pub use align::{Align, Alignment};
+pub use align::Align;
 pub use batch::{Batch, Conversion};
 pub use scripts::{run_npkit_script, run_paddle_script};
 pub use write::Written;
@@ -24,7 +24,7 @@ pub use write::Written;
 use crate::error::{Error, Result};
 use crate::input::{ReadOptions, Skipped};
 use crate::model::{Collective, Nanos, Summary, Trace};
-use crate::transform::{Cut, ManualOffset, NumberSet, StepRule};
+use crate::transform::{Cut, Estimate, ManualOffset, NumberSet, StepRule};
 use store::Store;
 
 /// The memory for the sources that are being worked on at one time.
@@ -53,7 +53,8 @@ pub struct Job {
     /// The timeline's start.
     pub origin: Nanos,
     pub cut: Cut,
-    pub alignment: Option<Alignment>,
+    /// For each source, if offsets were estimated from collectives.
+    pub estimates: Option<Vec<Estimate>>,
     pub skipped: Vec<Skipped>,
     /// The inputs that `keep_going` went past.
     pub failures: Vec<Error>,
@@ -115,6 +116,11 @@ impl Job {
     /// Whether the cuts keep a collective of the source with this index.
     pub fn keeps_collective(&self, source: usize, call: &Collective) -> bool {
         self.cut.keeps(call.time, call.launched, &self.sources[source].steps, self.origin)
+    }
+
+    /// Counts another file among those that are never overwritten.
+    pub fn add_input(&mut self, path: &Path) {
+        self.input_files.push(path.to_owned());
     }
 
     pub fn refuse_to_overwrite(&self, output: &Path) -> Result<()> {

@@ -9,8 +9,7 @@ use super::clock::Clocks;
 use super::record::{EventFile, Side};
 use crate::error::{Error, Result};
 use crate::input::read_small_text;
-
-pub const PREFIX: &str = "NPKIT_EVENT_";
+use crate::model::{TRANSFER_PREFIX as PREFIX, transfer_stem as stem};
 
 macro_rules! presets {
     ($($name:literal),*) => {
@@ -41,12 +40,6 @@ static DEFINE: LazyLock<Regex> = LazyLock::new(|| {
     )
     .unwrap()
 });
-
-/// An event's name without the prefix and without `_ENTRY` or `_EXIT`.
-pub fn stem(name: &str) -> &str {
-    let name = name.strip_prefix(PREFIX).unwrap_or(name);
-    name.strip_suffix("_ENTRY").or(name.strip_suffix("_EXIT")).unwrap_or(name)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub use ids::{EventIds, PRESET_NAMES, stem};
+pub use ids::{EventIds, PRESET_NAMES};
 
 use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name};
 use crate::error::{Error, InFile, Result};

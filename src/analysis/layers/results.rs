@@ -1,0 +1,111 @@
+//! What `layers` finds. vLLM's tools fail on an entry with any other keys than these.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::model::Nanos;
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum LayersResult {
+    One(Profile),
+    Many { sources: Vec<SourceLayers> },
+    ByStep(ByStep),
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct SourceLayers {
+    pub path: String,
+    pub rank: Option<u32>,
+    #[serde(skip)]
+    pub label: String,
+    #[serde(flatten)]
+    pub profile: Profile,
+    pub coverage: Coverage,
+    /// What the trace lacks, and how to record it.
+    pub missing: Vec<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ByStep {
+    pub context: Map<String, Value>,
+    /// `prefill`, then `decode_1` and so on.
+    #[serde(flatten)]
+    pub phases: IndexMap<String, Profile>,
+    /// The GPU time that is under no module of any phase.
+    #[serde(skip)]
+    pub left_out: Nanos,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Profile {
+    pub metadata: Metadata,
+    pub summary_stats: Vec<Node<SummaryEntry>>,
+    pub model_stats: Vec<Node<CallEntry>>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Metadata {
+    pub num_running_seqs: Option<u64>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "{T}Node")]
+pub struct Node<T> {
+    pub entry: T,
+    pub children: Vec<Node<T>>,
+}
+
+impl<T> Node<T> {
+    /// Every entry with its depth, parents first.
+    pub fn flatten(roots: &[Self]) -> Vec<(usize, &T)> {
+        let (mut rows, mut pending) =
+            (Vec::new(), roots.iter().rev().map(|root| (0, root)).collect::<Vec<_>>());
+        while let Some((depth, node)) = pending.pop() {
+            rows.push((depth, &node.entry));
+            pending.extend(node.children.iter().rev().map(|child| (depth + 1, child)));
+        }
+        rows
+    }
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SummaryEntry {
+    pub name: String,
+    pub cuda_time_us: Nanos,
+    pub pct_cuda_time: f64,
+    pub invocations: usize,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallEntry {
+    pub name: String,
+    pub cpu_time_us: Nanos,
+    pub cuda_time_us: Nanos,
+    pub pct_cuda_time: f64,
+    pub trace: String,
+}
+
+/// Sums of lengths. `total_us` is the sum of the next three.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct Coverage {
+    pub total_us: Nanos,
+    pub modules_us: Nanos,
+    /// Launched by a graph replay outside any module.
+    pub graph_replays_us: Nanos,
+    pub unattributed_us: Nanos,
+    /// The part of `modules_us` that `--backward` added.
+    pub backward_us: Nanos,
+    /// The part of `modules_us` in graph replays, whose inner modules are not recorded.
+    pub graphs_in_modules_us: Nanos,
+    /// The part of `unattributed_us` whose launch was not recorded.
+    pub no_launch_us: Nanos,
+    /// The part of `total_us` that is not communication, by the default rules.
+    pub non_comm_us: Nanos,
+    /// The part of that which is under modules.
+    pub non_comm_in_modules_us: Nanos,
+}

@@ -1,0 +1,140 @@
+//! Sorts GPU work into categories by name. Users keep rule files, so this is a stored format.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::model::Position;
+
+const PRESETS: [(&str, &str); 2] =
+    [("default", include_str!("default.toml")), ("moe-decode", include_str!("moe-decode.toml"))];
+const FILE_VERSION: u32 = 1;
+const FALLBACK: &str = "other";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Compute,
+    Communication,
+    Copy,
+}
+
+/// Ordered rules; the first that matches a name wins. What none matches is `other`, and compute.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rules {
+    /// The version of this format; 1 if left out.
+    version: Option<u32>,
+    #[serde(rename = "rule")]
+    rules: Vec<Rule>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    /// The category. Several rules may share one.
+    name: String,
+    /// The rule matches a name that contains any of these, in any letter case.
+    patterns: Vec<String>,
+    /// It does not match a name that contains any of these.
+    #[serde(default)]
+    unless: Vec<String>,
+    #[serde(default)]
+    role: Role,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self::preset("default").expect("it is a preset")
+    }
+}
+
+impl Rules {
+    pub fn preset(name: &str) -> Option<Self> {
+        let (_, text) = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(Self::parse(text).expect("the presets are valid"))
+    }
+
+    pub fn preset_names() -> String {
+        PRESETS.map(|(name, _)| name).join(", ")
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut file: Self = toml::from_str(text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            Error::new(error.message())
+                .at(Position::Line(1 + memchr::memchr_iter(b'\n', before).count() as u64))
+        })?;
+        if let Some(version) = file.version.filter(|&version| version != FILE_VERSION) {
+            return Err(Error::new(format!(
+                "the file has version {version}, but this tracebraid reads version {FILE_VERSION}"
+            )));
+        }
+        for rule in &mut file.rules {
+            if rule.name.is_empty() || rule.patterns.is_empty() {
+                return Err(Error::new(format!(
+                    "rule {:?} needs a name and at least one pattern",
+                    rule.name
+                )));
+            }
+            rule.patterns
+                .iter_mut()
+                .chain(&mut rule.unless)
+                .for_each(|pattern| *pattern = pattern.to_lowercase());
+        }
+        Ok(file)
+    }
+
+    pub fn classify(&self, name: &str) -> (&str, Role) {
+        let name = name.to_lowercase();
+        let any = |patterns: &[String]| patterns.iter().any(|pattern| name.contains(pattern));
+        let rule = self.rules.iter().find(|rule| any(&rule.patterns) && !any(&rule.unless));
+        rule.map_or((FALLBACK, Role::Compute), |rule| (&rule.name, rule.role))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_sorts_kernels_of_both_vendors() {
+        let rules = Rules::default();
+        for (name, category) in [
+            ("ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)", "communication"),
+            ("mscclKernel_Sum_hip_bfloat16_Simple_false", "communication"),
+            ("void vllm::cross_device_reduce_1stage<__nv_bfloat16, 8>", "communication"),
+            ("void deep_ep::intranode::combine<__nv_bfloat16, 8, 768>", "communication"),
+            ("void internode_ll::dispatch<true, false, 7168>", "communication"),
+            ("void flash::flash_fwd_splitkv_combine_kernel<cutlass::bfloat16_t>", "attention"),
+            ("_ZN7ck_tile6kentryILi2ENS_38FmhaBatchPrefillWithPagedKVCache", "attention"),
+            ("Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT128x256x32", "gemm"),
+            ("sm80_xmma_fprop_implicit_gemm_indexed_tf32f32", "convolution"),
+            ("void cudnn::bn_bw_1C11_kernel_new<float>", "norm"),
+            (
+                "std::enable_if<vllm::_typeConvert<c10::BFloat16>::exists>::type vllm::fused_add_rms_norm_kernel",
+                "norm",
+            ),
+            ("_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1", "moe"),
+            ("void at::native::elementwise_kernel<128, 2, direct_copy_kernel_cuda>", "elementwise"),
+            ("Memcpy HtoD (Pageable -> Device)", "memcpy"),
+            ("mystery", "other"),
+        ] {
+            assert_eq!(rules.classify(name).0, category, "{name}");
+        }
+    }
+
+    #[test]
+    fn unless_holds_back_only_its_own_rule() {
+        let rules = Rules::preset("moe-decode").unwrap();
+        assert_eq!(rules.classify("tiny_n_gemm").0, "router_tiny_gemm");
+        assert_eq!(rules.classify("NVJET_tiny").0, "bf16_gemm");
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        let error = Rules::parse("[[rule]]\nname = \"a\"\npattern = [\"b\"]\n").unwrap_err();
+        assert!(error.to_string().starts_with("line 3: unknown field `pattern`"), "{error}");
+    }
+}

@@ -1,0 +1,61 @@
+//! Summaries of lengths and of intervals.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::model::{Interval, Nanos};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct Statistics {
+    pub mean_us: Nanos,
+    pub median_us: Nanos,
+    pub min_us: Nanos,
+    pub max_us: Nanos,
+}
+
+impl Statistics {
+    pub fn of(values: impl Iterator<Item = Nanos>) -> Self {
+        let mut values: Vec<Nanos> = values.collect();
+        let median_us = Nanos::median(&mut values);
+        let (Some(&min_us), Some(&max_us)) = (values.first(), values.last()) else {
+            return Self::default();
+        };
+        let (sum, count) = (
+            values.iter().map(|value| i128::from(value.get())).sum::<i128>(),
+            values.len() as i128,
+        );
+        Self { mean_us: Nanos::new(((sum + count / 2) / count) as i64), median_us, min_us, max_us }
+    }
+}
+
+/// The time that at least one of the intervals covers. They must come in the order of their starts.
+pub fn union_length(intervals: impl Iterator<Item = Interval>) -> Nanos {
+    let mut covered_until = Nanos::MIN;
+    let new_part = |interval: Interval| {
+        let from = interval.start.max(covered_until);
+        covered_until = interval.end.max(from);
+        covered_until - from
+    };
+    intervals.map(new_part).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlap_counts_once() {
+        let intervals = [(0, 10), (2, 4), (8, 12), (20, 21)]
+            .map(|(start, end)| Interval { start: Nanos::new(start), end: Nanos::new(end) });
+        assert_eq!(union_length(intervals.into_iter()), Nanos::new(13));
+    }
+
+    #[test]
+    fn an_even_count_has_its_median_between_the_middle_two() {
+        let statistics = Statistics::of([9, 1, 2, 4].map(Nanos::new).into_iter());
+        assert_eq!(
+            [statistics.mean_us, statistics.median_us, statistics.min_us, statistics.max_us],
+            [4, 3, 1, 9].map(Nanos::new)
+        );
+    }
+}

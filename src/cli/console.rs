@@ -1,0 +1,113 @@
+//! Standard output and standard error: results, log lines, progress and the closing summary.
+
+use std::fmt;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::pipeline::{Job, Written};
+use crate::render::notices::Notice;
+use crate::render::text::{counted, printable, size};
+
+pub fn start(verbose: u8, quiet: bool) {
+    let level = match verbose {
+        _ if quiet => Level::ERROR,
+        0 => Level::INFO,
+        _ => Level::DEBUG,
+    };
+    let logger = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(io::stderr)
+        .log_internal_errors(false);
+    // A program that embeds the command keeps its own subscriber.
+    let _ = logger.event_format(Line).try_init();
+}
+
+/// One line for each message, with nothing in it that could steer the terminal.
+struct Line;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
+    FormatEvent<S, N> for Line
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<S, N>,
+        mut writer: Writer,
+        event: &Event,
+    ) -> fmt::Result {
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        let prefix = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        writeln!(writer, "{prefix}{}", printable(&message))
+    }
+}
+
+/// Removes unfinished outputs before a signal ends the process.
+pub fn clean_up_on_signals() -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+        std::thread::Builder::new().spawn(move || {
+            // Past a limit on file size the write fails too, which is reported as any other.
+            for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+                crate::output::remove_unfinished_files();
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// It draws only on a terminal.
+pub fn progress_bar() -> Option<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len}").ok()?;
+    let is_wanted = tracing::enabled!(Level::INFO) && !tracing::enabled!(Level::DEBUG);
+    is_wanted
+        .then(|| ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write(&mut out).and_then(|()| out.flush()).context("cannot write to standard output")
+}
+
+pub fn tell(notices: impl IntoIterator<Item = Notice>) {
+    for Notice { is_warning, text } in notices {
+        if is_warning { tracing::warn!("{text}") } else { tracing::info!("{text}") }
+    }
+}
+
+pub fn tell_about(job: &Job) {
+    tell(crate::render::notices::about_job(job));
+}
+
+pub fn tell_written(job: &Job, path: &Path, written: Written) {
+    let counts = [
+        (job.sources.len(), "source"),
+        (written.slices, "slice"),
+        (written.arrows, "arrow"),
+        (written.steps, "step"),
+    ];
+    let counts: Vec<String> = counts
+        .into_iter()
+        .filter(|&(count, _)| count > 0)
+        .map(|(count, noun)| counted(count, noun))
+        .collect();
+    let bytes = path
+        .metadata()
+        .ok()
+        .filter(|about| about.is_file())
+        .map(|about| format!(" ({})", size(about.len())));
+    tracing::info!("wrote {}{}: {}", path.display(), bytes.unwrap_or_default(), counts.join(", "));
+}

@@ -1,0 +1,217 @@
+//! The flags that several commands share. Each means the same wherever it stands.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, ValueEnum};
+use regex::Regex;
+use serde::Serialize;
+
+use super::{UsageError, console};
+use crate::input::{EventIds, NPKIT_PRESETS, ReadOptions};
+use crate::model::Nanos;
+use crate::output::Format;
+use crate::pipeline::{Align, Job, Settings};
+use crate::render;
+use crate::transform::{Cut, ManualOffset, NumberSet, StepRule};
+
+#[derive(Args)]
+pub struct Inputs {
+    /// Files, folders, globs, or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    pub paths: Vec<PathBuf>,
+    /// Start a step at each host event whose name matches; a numeric group numbers it
+    #[arg(long, value_name = "REGEX", help_heading = "Reading")]
+    step_marker: Option<Regex>,
+    /// Start a step at every Nth graph launch
+    #[arg(long, value_name = "N", conflicts_with = "step_marker", help_heading = "Reading")]
+    graph_launches: Option<NonZeroUsize>,
+    /// Take NPKit's event ids from this npkit_event.h
+    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    npkit_header: Option<PathBuf>,
+    /// Take NPKit's event ids from a preset [default: the family that the dump shows]
+    #[arg(
+        long,
+        value_name = "PRESET",
+        conflicts_with = "npkit_header",
+        ignore_case = true,
+        help_heading = "Reading"
+    )]
+    #[arg(value_parser = PossibleValuesParser::new(NPKIT_PRESETS))]
+    npkit_ids: Option<String>,
+    /// Drop the first N runs of each NPKit GPU buffer
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Reading")]
+    npkit_warmup: u32,
+    /// Fail on any repair or loss
+    #[arg(long, help_heading = "Reading")]
+    strict: bool,
+    /// Go on without the sources that cannot be read
+    #[arg(long, help_heading = "Reading")]
+    keep_going: bool,
+    /// Keep only these ranks, such as 0,4-7
+    #[arg(long, alias = "rank", value_name = "LIST", help_heading = "Cuts")]
+    ranks: Option<NumberSet>,
+}
+
+impl Inputs {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let from_header = self.npkit_header.as_deref().map(EventIds::from_header).transpose()?;
+        let npkit_ids = from_header.or_else(|| EventIds::preset(self.npkit_ids.as_deref()?));
+        Ok(Settings {
+            read: ReadOptions {
+                npkit_ids,
+                npkit_warmup: self.npkit_warmup,
+                ..ReadOptions::default()
+            },
+            step_rule: (self.step_marker.clone().map(StepRule::Marker))
+                .or(self.graph_launches.map(StepRule::GraphLaunches))
+                .unwrap_or_default(),
+            ranks: self.ranks.clone(),
+            strict: self.strict,
+            keep_going: self.keep_going,
+            progress: console::progress_bar(),
+            ..Settings::default()
+        })
+    }
+}
+
+/// The inputs, with the clocks and the cuts that make sense for every command but `info`.
+#[derive(Args)]
+pub struct Selection {
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Keep only these steps, by number, with the GPU work that they launched
+    #[arg(long, value_name = "LIST", help_heading = "Cuts")]
+    steps: Option<NumberSet>,
+    /// Keep what reaches past this time from the timeline's start, such as 1.5s
+    #[arg(long, value_name = "TIME", help_heading = "Cuts")]
+    from: Option<Nanos>,
+    /// Keep what starts before this time from the timeline's start
+    #[arg(long, value_name = "TIME", help_heading = "Cuts")]
+    to: Option<Nanos>,
+    /// Bring the clocks together [default: times as recorded]
+    #[arg(long, value_name = "HOW", help_heading = "Clocks")]
+    align: Option<AlignFlag>,
+    /// Add to the times of some ranks, a machine or a path glob, such as 4-7=-400us
+    #[arg(long, value_name = "WHICH=TIME", help_heading = "Clocks")]
+    offset: Vec<ManualOffset>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum AlignFlag {
+    /// Estimate offsets from the ends of matching collectives
+    Collectives,
+    /// Start all sources together, to compare two runs
+    Start,
+}
+
+impl Selection {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
+            return Err(UsageError("--to must be later than --from".into()).into());
+        }
+        Ok(Settings {
+            cut: Cut { steps: self.steps.clone(), from: self.from, to: self.to, ..Cut::default() },
+            align: self.align.map(|align| match align {
+                AlignFlag::Collectives => Align::Collectives,
+                AlignFlag::Start => Align::Start,
+            }),
+            offsets: self.offset.clone(),
+            ..self.inputs.settings()?
+        })
+    }
+
+    pub fn load(&self) -> anyhow::Result<Job> {
+        Ok(Job::load(&self.inputs.paths, &self.settings()?)?)
+    }
+}
+
+/// What the commands that write a timeline share.
+#[derive(Args)]
+pub struct TimelineFlags {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Leave out Python frames; module calls stay
+    #[arg(long, value_name = "WHAT", help_heading = "Cuts")]
+    drop: Option<Droppable>,
+    /// Leave out the events of these categories, such as cpu_op,cuda_runtime
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Cuts")]
+    drop_category: Vec<String>,
+    /// Keep only the GPUs' tracks
+    #[arg(long, help_heading = "Cuts")]
+    gpu_only: bool,
+    /// Leave out the events' args
+    #[arg(long, help_heading = "Cuts")]
+    no_args: bool,
+    /// The form of the output
+    #[arg(long)]
+    format: Option<FormatFlag>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Droppable {
+    Python,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatFlag {
+    /// JSON that Perfetto shows whole
+    PerfettoJson,
+    /// JSON that stays close to the input, for chrome://tracing and other tools
+    ChromeJson,
+    /// Perfetto's protobuf, for large jobs
+    Pftrace,
+}
+
+impl TimelineFlags {
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.selection.inputs.paths
+    }
+
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let mut settings = self.selection.settings()?;
+        settings.cut = Cut {
+            drop_python: self.drop == Some(Droppable::Python),
+            drop_categories: self.drop_category.clone(),
+            gpu_only: self.gpu_only,
+            no_args: self.no_args,
+            ..settings.cut
+        };
+        Ok(settings)
+    }
+
+    pub fn format(&self) -> Option<Format> {
+        self.format.map(|format| match format {
+            FormatFlag::PerfettoJson => Format::PerfettoJson,
+            FormatFlag::ChromeJson => Format::ChromeJson,
+            FormatFlag::Pftrace => Format::Pftrace,
+        })
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct ResultFlags {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+}
+
+impl ResultFlags {
+    pub fn print<T: Serialize>(
+        self,
+        result: &T,
+        tables: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+        csv: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        console::print(|out| match self {
+            Self { json: true, .. } => render::write_json(result, out),
+            Self { csv: true, .. } => csv(result, out),
+            _ => tables(result, out),
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! The command line: flags to validated settings, one file a command.
+
+mod bandwidth;
+mod collectives;
+mod console;
+mod convert;
+mod flags;
+mod info;
+mod layers;
+mod merge;
+mod npkit;
+mod open;
+mod paddle;
+mod report;
+mod steps;
+mod viewer;
+
+use std::ffi::OsString;
+use std::io;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+
+use crate::error::Error;
+
+/// Merges and analyses Kineto traces, NPKit dumps and Paddle logs, for Perfetto.
+#[derive(Parser)]
+#[command(name = "tracebraid", version, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  tracebraid merge traces/ -o job.pftrace\n  tracebraid steps traces/\n  tracebraid report traces/ -o report.html"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N", help_heading = "General")]
+    threads: Option<NonZeroUsize>,
+    /// Say more on stderr
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "General")]
+    verbose: u8,
+    /// Say nothing on stderr but errors
+    #[arg(short, long, global = true, conflicts_with = "verbose", help_heading = "General")]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Merge(merge::Merge),
+    Convert(convert::Convert),
+    Open(open::Open),
+    Info(info::Info),
+    Steps(steps::Steps),
+    Layers(layers::Layers),
+    Bandwidth(bandwidth::Bandwidth),
+    Collectives(collectives::Collectives),
+    Report(report::Report),
+    Paddle(paddle::Paddle),
+    Npkit(npkit::Npkit),
+    /// Print a script that completes tracebraid's flags in a shell
+    #[command(
+        after_help = "Examples:\n  source <(tracebraid completions bash)\n  tracebraid completions fish > ~/.config/fish/completions/tracebraid.fish"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Flags that contradict one another in a way that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+/// Runs the `tracebraid` command, whose name is the first of `args`.
+///
+/// It takes over the process: it sets up logging, the thread pool and the handling of signals.
+/// The status is 0 for done, 1 for failed and 2 for wrong usage.
+///
+/// ```
+/// let status = tracebraid::run_cli(["tracebraid", "info", "examples/paddle"]);
+/// assert_eq!(status, std::process::ExitCode::SUCCESS);
+/// ```
+pub fn run_cli(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(message) => {
+            let _ = message.print();
+            return ExitCode::from(if message.use_stderr() { 2 } else { 0 });
+        }
+    };
+    console::start(cli.verbose, cli.quiet);
+    match cli.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Error>().is_some_and(Error::is_closed_pipe)
+        || error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+impl Cli {
+    fn run(self) -> anyhow::Result<()> {
+        console::clean_up_on_signals()?;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, NonZeroUsize::get))
+            .build()?;
+        pool.install(|| match self.command {
+            Command::Merge(command) => command.run(),
+            Command::Convert(command) => command.run(),
+            Command::Open(command) => command.run(),
+            Command::Info(command) => command.run(),
+            Command::Steps(command) => command.run(),
+            Command::Layers(command) => command.run(),
+            Command::Bandwidth(command) => command.run(),
+            Command::Collectives(command) => command.run(),
+            Command::Report(command) => command.run(),
+            Command::Paddle(command) => command.run(),
+            Command::Npkit(command) => command.run(),
+            Command::Completions { shell } => {
+                // The generator panics on a failed write, so it does not get stdout itself.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tracebraid", &mut script);
+                console::print(|out| out.write_all(&script))
+            }
+        })
+    }
+}

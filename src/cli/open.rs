@@ -1,0 +1,78 @@
+//! `open`: merge, and show the result in Perfetto.
+
+use std::path::Path;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::console;
+use super::flags::TimelineFlags;
+use super::viewer::Viewer;
+use crate::error::InFile;
+use crate::output::{Format, OutputFile};
+use crate::pipeline::Job;
+
+/// Merge, and show the result in ui.perfetto.dev; the trace stays on this machine
+#[derive(Args)]
+#[command(after_help = "Examples:
+  tracebraid open traces/ --steps 551
+  tracebraid open traces/ --no-browser --port 8123
+  tracebraid open traces/ --ui http://127.0.0.1:10000")]
+pub struct Open {
+    /// The loopback port to serve on [default: any free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Only print the address
+    #[arg(long)]
+    no_browser: bool,
+    /// The address of the Perfetto UI
+    #[arg(long, value_name = "URL", default_value = "https://ui.perfetto.dev", value_parser = web_address)]
+    ui: String,
+    #[command(flatten)]
+    timeline: TimelineFlags,
+}
+
+fn web_address(text: &str) -> Result<String, &'static str> {
+    let is_web = text.starts_with("http://") || text.starts_with("https://");
+    is_web.then(|| text.into()).ok_or("expected an address that starts with http:// or https://")
+}
+
+impl Open {
+    pub fn run(self) -> anyhow::Result<()> {
+        let settings = self.timeline.settings()?;
+        // Before the merge, so that a port in use costs no wait.
+        let viewer = Viewer::bind(self.port)
+            .with_context(|| format!("cannot listen on 127.0.0.1:{}", self.port))?;
+        let mut job = Job::load(self.timeline.paths(), &settings)?;
+        let folder = std::env::temp_dir();
+        // It has no name, so nothing is left behind however the process ends.
+        let trace = tempfile::tempfile().in_file(&folder)?;
+        let format = self.timeline.format().unwrap_or(Format::Pftrace);
+        job.write_to(OutputFile::direct(trace.try_clone()?, &folder.join("timeline")), format)?;
+        console::tell_about(&job);
+        drop(job);
+
+        let (address, port) = (viewer.address(), viewer.port());
+        console::print(|out| writeln!(out, "{address}"))?;
+        if self.no_browser || !has_display() || open::that_detached(&address).is_err() {
+            tracing::info!("open the address above in a browser; from another machine, first run:");
+            tracing::info!(
+                "  ssh -L {port}:127.0.0.1:{port} {}",
+                gethostname::gethostname().to_string_lossy()
+            );
+        }
+        tracing::info!("serving until Ctrl-C");
+        let title =
+            self.timeline.paths().first().map_or(Path::new(""), |path| path).to_string_lossy();
+        viewer.serve(trace, &self.ui, &title, &format!("timeline.{}", format.extension()))
+    }
+}
+
+fn has_display() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if cfg!(any(target_os = "macos", windows)) {
+        !is_set("SSH_CONNECTION")
+    } else {
+        is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")
+    }
+}

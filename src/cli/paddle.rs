@@ -1,0 +1,44 @@
+//! `paddle`: in place of Paddle's `profiler_helper_static.py`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::console;
+use crate::input::LogChoice;
+use crate::pipeline::{self, Settings};
+
+/// Do the job of Paddle's profiler_helper_static.py, with its flags and file names
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  tracebraid paddle --log_dir log --devices 0,1,2,3\n  tracebraid paddle --log_dir logs --multi_machine"
+)]
+pub struct Paddle {
+    /// The folder of the workerlogs; the two pipeline_profile files are written there
+    #[arg(long = "log_dir", alias = "log-dir", value_name = "DIR")]
+    log_dir: PathBuf,
+    /// The logs' suffixes, such as 0,1 [default: every log]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    devices: Option<Vec<u32>>,
+    /// The logs are in machine0, machine1 and so on
+    #[arg(long = "multi_machine", alias = "multi-machine")]
+    multi_machine: bool,
+    /// Fail on any repair or loss
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Paddle {
+    pub fn run(self) -> anyhow::Result<()> {
+        let settings = Settings {
+            strict: self.strict,
+            progress: console::progress_bar(),
+            ..Settings::default()
+        };
+        let choice = LogChoice { devices: self.devices, multi_machine: self.multi_machine };
+        let (job, paths, written) = pipeline::run_paddle_script(&self.log_dir, &choice, &settings)?;
+        console::tell_about(&job);
+        paths.iter().for_each(|path| console::tell_written(&job, path, written));
+        Ok(())
+    }
+}

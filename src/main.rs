@@ -1,0 +1,5 @@
+//! The `tracebraid` command.
+
+fn main() -> std::process::ExitCode {
+    tracebraid::run_cli(std::env::args_os())
+}
