@@ -1,0 +1,186 @@
+"""Times tracebraid against gzip and its peers, and prints the tables of docs/performance.md.
+
+Runs are interleaved, and each starts with no output in place. This process stays small, since
+Linux counts its size into a child's peak memory.
+"""
+
+import argparse
+import gzip
+import hashlib
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE.parent / "target" / "bench"
+BINARY = HERE.parent / "target" / "release" / "tracebraid"
+INPUTS, OUT, PEERS = WORK / "inputs", WORK / "out", WORK / "peers"
+SLICE = re.compile(rb'"ph": ?"[XBi]"')
+MIB = 1 << 20
+
+
+@dataclass
+class Case:
+    command: list[str | Path]
+    output: Path | None = None
+    is_peer: bool = False
+    keep_output: bool = False
+    seconds: list[float] = field(default_factory=list)
+    peak: int = 0
+    size: int = 0
+    slices: str = ""
+    digest: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    def run(self) -> None:
+        if self.output:
+            self.output.unlink(missing_ok=True)
+        os.sync()
+        with open(WORK / "stderr.txt", "w+b") as log:
+            start = time.perf_counter()
+            child = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=log)
+            _, status, usage = os.wait4(child.pid, 0)
+            self.seconds.append(time.perf_counter() - start)
+            log.seek(0)
+            messages = log.read().decode(errors="replace")
+        if status:
+            sys.exit(f"{self.command} failed:\n{messages}")
+        self.peak = max(self.peak, usage.ru_maxrss * 1024)
+        if self.output and not self.size:
+            self.examine(self.output, messages)
+        if self.output and not self.keep_output:
+            self.output.unlink()
+
+    def examine(self, output: Path, messages: str) -> None:
+        """Counts the slices of a JSON output. For protobuf the count is tracebraid's own."""
+        self.size = output.stat().st_size
+        count, digest = 0, hashlib.sha256()
+        with gzip.open(output) if output.suffix == ".gz" else open(output, "rb") as file:
+            rest = b""
+            while block := file.read(MIB):
+                digest.update(block)
+                whole, _, rest = (rest + block).rpartition(b",")
+                count += len(SLICE.findall(whole))
+        reported = re.search(r"([\d,]+) slices", messages)
+        self.slices = reported[1] if reported and output.suffix == ".pftrace" else f"{count:,}"
+        self.digest = digest.hexdigest()
+
+
+def merge(folder: str, output: str, *flags: str) -> Case:
+    return Case([BINARY, "merge", INPUTS / folder, "-o", OUT / output, *flags], OUT / output)
+
+
+def npkit(folder: str) -> Case:
+    dump, output = INPUTS / folder, OUT / folder / "npkit_event_trace.json"
+    flags = ["--npkit_dump_dir", str(dump), "--npkit_event_header_path", str(dump / "npkit_event.h")]
+    return Case([BINARY, "npkit", *flags, "--output_dir", output.parent], output, keep_output=folder == "npkit1")
+
+
+def own_cases() -> dict[str, Case]:
+    logs = INPUTS / "paddle"
+    return {
+        "gzip -dc": Case(["gzip", "-dc", *sorted((INPUTS / "gzip8").glob("bench*"))]),
+        "gzip to JSON": merge("gzip8", "8.json"),
+        "gzip to JSON, one thread": merge("gzip8", "8.json", "--threads", "1"),
+        "gzip to pftrace": merge("gzip8", "8.pftrace"),
+        "plain to plain": merge("plain8", "8.json"),
+        "gzip to gzip": merge("gzip8", "8.json.gz"),
+        "steps": Case([BINARY, "steps", INPUTS / "gzip8"]),
+        "long trace": merge("long", "long.json"),
+        "long trace, one thread": merge("long", "long.json", "--threads", "1"),
+        "80 ranks": merge("gzip80", "80.json"),
+        "80 ranks, aligned": merge("gzip80", "80.json", "--align", "collectives"),
+        "paddle": Case([BINARY, "paddle", "--log_dir", logs], logs / "pipeline_profile.json"),
+        "npkit, 1M records": npkit("npkit1"),
+        "gzip -1 on that output": Case(["gzip", "-1", "-c", OUT / "npkit1" / "npkit_event_trace.json"]),
+        "npkit, 10M records": npkit("npkit10"),
+        "102 small ranks": merge("small102", "small.json"),
+        "1,024 small ranks": merge("small1024", "small.json"),
+    }
+
+
+def peer_cases() -> dict[str, Case]:
+    python = PEERS / "bin" / "python"
+    if not list(PEERS.glob("sglang*.whl")):
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", HERE / "requirements.txt"], check=True)
+        subprocess.run([python, "-m", "pip", "download", "-q", "--no-deps", "-d", PEERS, "sglang==1.0.1"], check=True)
+    logs, ranks = INPUTS / "paddle", INPUTS / "gzip8"
+    script = next(PEERS.glob("**/profiler_helper_static.py"))
+    devices = ",".join(map(str, range(64)))
+    combine: list[str | Path] = [PEERS / "bin" / "viztracer", "-o", OUT / "viz.json", "--combine"]
+    commands: dict[str, tuple[list[str | Path], Path | None]] = {
+        "viztracer": ([*combine, *sorted((INPUTS / "plain8").iterdir())], OUT / "viz.json"),
+        "SGLang": (
+            [python, HERE / "peers.py", "sglang", next(PEERS.glob("sglang*.whl")), ranks],
+            ranks / "merged-bench.trace.json.gz",
+        ),
+        "HolisticTraceAnalysis": ([python, HERE / "peers.py", "hta", ranks], None),
+        "Paddle's script": ([python, "-P", script, "--log_dir", logs, "--devices", devices], logs / "pipeline_profile.json"),
+    }
+    return {name: Case(command, output, is_peer=True) for name, (command, output) in commands.items()}
+
+
+def print_tables(cases: dict[str, Case]) -> None:
+    print("| Case | Median | Peak memory | Output | Slices |\n|---|--:|--:|--:|--:|")
+    for name, case in cases.items():
+        size = f"{case.size / 1e6:,.1f} MB" if case.size else ""
+        print(f"| {name} | {case.median:.2f} s | {case.peak / MIB:,.0f} MiB | {size} | {case.slices} |")
+    print("\n| Ratio of times | Target | Measured |\n|---|--:|--:|")
+    for above, below, target in [
+        ("gzip to JSON", "gzip -dc", "at most 1"),
+        ("gzip to pftrace", "gzip -dc", "at most 1"),
+        ("viztracer", "plain to plain", "at least 10"),
+        ("SGLang", "gzip to gzip", "at least 15"),
+        ("HolisticTraceAnalysis", "steps", "at least 20"),
+        ("long trace, one thread", "long trace", "at least 1.6"),
+        ("80 ranks", "gzip to JSON", "at most 13"),
+        ("80 ranks, aligned", "gzip to JSON", "at most 13"),
+        ("Paddle's script", "paddle", "at least 100"),
+        ("npkit, 1M records", "gzip -1 on that output", "at most 0.5"),
+        ("npkit, 10M records", "npkit, 1M records", "at most 13"),
+        ("1,024 small ranks", "102 small ranks", "at most 13"),
+    ]:
+        if above in cases and below in cases:
+            print(f"| {above} / {below} | {target} | {cases[above].median / cases[below].median:.2f} |")
+    for name in "gzip to JSON", "long trace":
+        if {name, f"{name}, one thread"} <= cases.keys() and cases[name].digest != cases[f"{name}, one thread"].digest:
+            sys.exit(f"{name}: the output depends on the number of threads")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trace", type=Path, help="a Kineto trace with a rank; by default one is made up")
+    parser.add_argument("--runs", type=int, default=5, help="of each case; the peers, which take minutes, run once")
+    parser.add_argument("--only", type=re.compile, default="", help="a pattern for the cases' names")
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+
+    origin, wanted = INPUTS / "origin.txt", str(options.trace and options.trace.resolve())
+    if not origin.exists() or origin.read_text() != wanted:
+        shutil.rmtree(INPUTS, ignore_errors=True)
+        subprocess.run([sys.executable, HERE / "inputs.py", INPUTS, *filter(None, [options.trace])], check=True)
+        origin.write_text(wanted)
+    OUT.mkdir(exist_ok=True)
+    cases = own_cases() | ({} if options.no_peers else peer_cases())
+    cases = {name: case for name, case in cases.items() if options.only.search(name)}
+    for run in range(options.runs):
+        for name, case in cases.items():
+            if run == options.runs // 2 or not case.is_peer:
+                print(f"run {run + 1}: {name}", file=sys.stderr)
+                (INPUTS / "paddle" / "pipeline_profile_perfetto.json").unlink(missing_ok=True)
+                case.run()
+    print_tables(cases)
+
+
+if __name__ == "__main__":
+    main()
