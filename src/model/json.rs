@@ -99,7 +99,7 @@ fn inside(container: &[u8], open: u8) -> &[u8] {
 }
 
 /// Splits off the first value and the separator after it.
-#[inline]
+#[inline(always)]
 fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (mut at, mut depth) = (0, 0usize);
     while let Some(&byte) = rest.get(at) {

@@ -22,7 +22,7 @@ pub use nesting::Nesting;
 pub use slice::{Flow, Kind, Shape, Slice, SliceId, TRANSFER_PREFIX, transfer_stem};
 pub use source::{InputFormat, RankOrigin, Source, Summary};
 pub use step::{Phase, Step, StepWindow, step_at};
-pub use strings::{Strings, Symbol};
+pub use strings::{Strings, Symbol, same_bytes};
 pub use time::{Interval, Nanos, Unit};
 pub use trace::Trace;
 pub use track::{Device, Process, Track, TrackKind};

@@ -1,11 +1,10 @@
 //! Interned strings: a trace repeats a few thousand names millions of times.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Index;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 /// A handle into one [`Strings`]. The default is the empty string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
@@ -25,7 +24,9 @@ pub struct Strings {
     text: String,
     /// Symbol `n` is `text[bounds[n]..bounds[n + 1]]`.
     bounds: Vec<usize>,
-    table: HashTable<Symbol>,
+    /// An open hash table, kept sparse: it is looked in four times for each event. Its length is
+    /// a power of two.
+    slots: Vec<Symbol>,
     hasher: RandomState,
 }
 
@@ -34,7 +35,7 @@ impl Default for Strings {
         Self {
             text: String::new(),
             bounds: vec![0, 0],
-            table: HashTable::new(),
+            slots: vec![Symbol::EMPTY; 256],
             hasher: RandomState::default(),
         }
     }
@@ -46,25 +47,49 @@ impl Strings {
     }
 
     /// For bytes known to be UTF-8; only a new string pays for the check.
-    #[inline]
+    #[inline(always)]
     pub fn intern_utf8(&mut self, bytes: &[u8]) -> Symbol {
         if bytes.is_empty() {
             return Symbol::EMPTY;
         }
-        let hash = self.hasher.hash_one(bytes);
-        match self.table.find(hash, |&known| bytes_of(&self.text, &self.bounds, known) == bytes) {
-            Some(&symbol) => symbol,
-            None => self.insert(hash, bytes),
+        let mut slot = self.first_slot(bytes);
+        loop {
+            match self.slots[slot] {
+                Symbol::EMPTY => return self.insert(slot, bytes),
+                known if same_bytes(self.bytes_of(known), bytes) => return known,
+                _ => slot = (slot + 1) & (self.slots.len() - 1),
+            }
         }
     }
 
+    #[inline(always)]
+    fn first_slot(&self, bytes: &[u8]) -> usize {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(bytes);
+        hasher.finish() as usize & (self.slots.len() - 1)
+    }
+
+    #[inline(always)]
+    fn bytes_of(&self, symbol: Symbol) -> &[u8] {
+        &self.text.as_bytes()[self.bounds[symbol.index()]..self.bounds[symbol.index() + 1]]
+    }
+
     #[cold]
-    fn insert(&mut self, hash: u64, bytes: &[u8]) -> Symbol {
-        let Self { text, bounds, table, hasher } = self;
-        let symbol = Symbol(bounds.len() as u32 - 1);
-        text.push_str(&String::from_utf8_lossy(bytes));
-        bounds.push(text.len());
-        table.insert_unique(hash, symbol, |&known| hasher.hash_one(bytes_of(text, bounds, known)));
+    fn insert(&mut self, slot: usize, bytes: &[u8]) -> Symbol {
+        let symbol = Symbol(self.bounds.len() as u32 - 1);
+        self.text.push_str(&String::from_utf8_lossy(bytes));
+        self.bounds.push(self.text.len());
+        self.slots[slot] = symbol;
+        if self.bounds.len() * 4 > self.slots.len() {
+            self.slots = vec![Symbol::EMPTY; self.slots.len() * 2];
+            for known in (1..=symbol.0).map(Symbol) {
+                let mut slot = self.first_slot(self.bytes_of(known));
+                while self.slots[slot] != Symbol::EMPTY {
+                    slot = (slot + 1) & (self.slots.len() - 1);
+                }
+                self.slots[slot] = known;
+            }
+        }
         symbol
     }
 
@@ -79,12 +104,25 @@ impl Strings {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.text.len() + self.bounds.len() * 16
+        self.text.len() + self.bounds.len() * 32
     }
 }
 
-fn bytes_of<'a>(text: &'a str, bounds: &[usize], symbol: Symbol) -> &'a [u8] {
-    &text.as_bytes()[bounds[symbol.index()]..bounds[symbol.index() + 1]]
+/// Most strings are short, and for those a call of `memcmp` costs more than the comparison.
+#[inline(always)]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            1 => a[0] == b[0],
+            2..4 => ends_agree::<2>(a, b),
+            4..8 => ends_agree::<4>(a, b),
+            8..16 => ends_agree::<8>(a, b),
+            16..=32 => ends_agree::<16>(a, b),
+            _ => a == b,
+        }
 }
 
 impl Index<Symbol> for Strings {

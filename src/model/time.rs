@@ -92,7 +92,30 @@ impl Nanos {
     }
 
     /// Reads a decimal number exactly, rounding half away from zero.
+    #[inline]
     pub fn parse(text: &[u8], unit: Unit) -> Option<Self> {
+        Self::parse_plain(text, unit).or_else(|| Self::parse_any(text, unit))
+    }
+
+    /// The fast path: digits, and no more decimals than there are nanoseconds for.
+    #[inline(always)]
+    fn parse_plain(text: &[u8], unit: Unit) -> Option<Self> {
+        let (whole, rest) = leading_digits(text, 0)?;
+        let (value, decimals) = match rest {
+            _ if rest.len() == text.len() => return None,
+            [] => (whole, 0),
+            [b'.', fraction @ ..] => (
+                leading_digits(fraction, whole).filter(|(_, rest)| rest.is_empty())?.0,
+                fraction.len(),
+            ),
+            _ => return None,
+        };
+        let scale = 10u64.pow((unit as u32).checked_sub(decimals as u32)?);
+        Self::checked(value.checked_mul(scale)?.into())
+    }
+
+    #[cold]
+    fn parse_any(text: &[u8], unit: Unit) -> Option<Self> {
         let (negative, text) = match text {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] => (false, rest),
@@ -136,6 +159,27 @@ impl Nanos {
         self.write_micros(&mut text);
         text.into_iter().map(char::from).collect()
     }
+}
+
+/// Appends the digits that `text` starts with to `value`, eight at a time; returns the rest too.
+#[inline(always)]
+fn leading_digits(mut text: &[u8], mut value: u64) -> Option<(u64, &[u8])> {
+    const EACH: u64 = u64::MAX / 0xff;
+    while let Some((&block, rest)) = text.split_first_chunk::<8>() {
+        let digits = u64::from_le_bytes(block) ^ (EACH * u64::from(b'0'));
+        // A byte above 9 has, or reaches, its top bit.
+        if (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80) != 0 {
+            break;
+        }
+        let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+        let eight = (fours * 10_000 + (fours >> 32)) & 0xffff_ffff;
+        (value, text) = (value.checked_mul(100_000_000)?.checked_add(eight)?, rest);
+    }
+    while let [digit @ b'0'..=b'9', rest @ ..] = text {
+        (value, text) = (value.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, rest);
+    }
+    Some((value, text))
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
@@ -274,6 +318,17 @@ mod tests {
             ("1x", None),
         ] {
             assert_eq!(Nanos::parse(text.as_bytes(), Unit::Micros), nanos.map(Nanos), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+
+        #[test]
+        fn the_fast_path_agrees_with_the_plain_one(text in "[0-9]{0,19}[.:/x]?[0-9]{0,10}") {
+            for unit in [Unit::Nanos, Unit::Micros, Unit::Seconds] {
+                proptest::prop_assert_eq!(Nanos::parse(text.as_bytes(), unit), Nanos::parse_any(text.as_bytes(), unit));
+            }
         }
     }
 

@@ -92,7 +92,7 @@ impl Job {
         for range in waves(self.store.weights()) {
             let parked = self.store.take(range.len());
             let revive = |(parked, summary): (store::Parked, &mut Summary)| {
-                let mut trace = self.store.restore(parked)?;
+                let mut trace = parked.restore()?;
                 trace.shift_slices(summary.source.offset - trace.source.offset);
                 (trace.source, trace.steps) = (summary.source.clone(), summary.steps.clone());
                 self.cut.apply(&mut trace, self.origin);

@@ -1,22 +1,30 @@
-//! Holds finished sources until their turn: in memory up to a budget, then in a temporary file.
+//! Holds finished sources until their turn: in memory up to a budget, then in temporary files.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
 use crate::error::{Error, Result};
 use crate::model::{Slice, Strings, Trace};
 
+/// A temporary file with no name. It goes when the last of its sources has been read back, so the
+/// output can take its place on the disk and in the page cache.
+type SpillFile = Arc<Mutex<File>>;
+
+/// A file is full at this size, or at a sixteenth of all that is spilled: their number stays small.
+const SMALLEST_FULL_FILE: usize = 64 << 20;
+
 #[derive(Debug)]
 pub struct Store {
     budget: usize,
     held: AtomicUsize,
-    /// Made when it is first needed, and never linked into a folder.
-    file: Mutex<Option<File>>,
+    spilled: AtomicUsize,
+    /// The files that have room and that no thread is writing to.
+    open_files: Mutex<Vec<SpillFile>>,
     queue: VecDeque<Parked>,
 }
 
@@ -25,13 +33,19 @@ pub struct Parked {
     /// Without its slices, args, arrows and strings if they are in the file.
     trace: Trace,
     weight: usize,
-    /// Where the sections start in the file, and the bytes of each.
-    sections: Option<(u64, Vec<usize>)>,
+    /// The file, where the sections start in it, and the bytes of each.
+    sections: Option<(SpillFile, u64, Vec<usize>)>,
 }
 
 impl Store {
     pub fn new(budget: usize) -> Self {
-        Self { budget, held: AtomicUsize::new(0), file: Mutex::new(None), queue: VecDeque::new() }
+        Self {
+            budget,
+            held: 0.into(),
+            spilled: 0.into(),
+            open_files: Mutex::default(),
+            queue: VecDeque::new(),
+        }
     }
 
     pub fn park(&self, mut trace: Trace) -> Result<Parked> {
@@ -39,21 +53,25 @@ impl Store {
         let reserve = |held: usize| Some(held + weight).filter(|&total| total <= self.budget);
         let fits = self.held.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok();
         let sections =
-            if fits { None } else { Some(self.with_file(|file| spill(&mut trace, file))?) };
+            if fits { None } else { Some(self.spill(&mut trace, weight).map_err(explain)?) };
         Ok(Parked { trace, weight, sections })
     }
 
-    pub fn restore(&self, Parked { mut trace, sections, .. }: Parked) -> Result<Trace> {
-        if let Some((start, lengths)) = sections {
-            self.with_file(|file| {
-                file.seek(SeekFrom::Start(start)).and_then(|_| reload(&mut trace, file, &lengths))
-            })?;
+    fn spill(&self, trace: &mut Trace, weight: usize) -> io::Result<(SpillFile, u64, Vec<usize>)> {
+        let idle = lock(&self.open_files).pop();
+        let file =
+            idle.map_or_else(|| tempfile::tempfile().map(|file| Arc::new(Mutex::new(file))), Ok)?;
+        let (start, lengths) = write_sections(trace, &mut lock(&file))?;
+        let full = SMALLEST_FULL_FILE.max(self.spilled.fetch_add(weight, Ordering::Relaxed) / 16);
+        if start as usize + weight < full {
+            lock(&self.open_files).push(file.clone());
         }
-        Ok(trace)
+        Ok((file, start, lengths))
     }
 
     /// Sets the order in which [`Self::take`] hands the sources back.
     pub fn enqueue(&mut self, parked: impl IntoIterator<Item = Parked>) {
+        lock(&self.open_files).clear();
         self.queue.extend(parked);
     }
 
@@ -64,21 +82,32 @@ impl Store {
     pub fn take(&mut self, count: usize) -> Vec<Parked> {
         self.queue.drain(..count).collect()
     }
+}
 
-    fn with_file<T>(&self, action: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T> {
-        let mut slot = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let result = slot
-            .take()
-            .map_or_else(tempfile::tempfile, Ok)
-            .and_then(|file| action(slot.insert(file)));
-        result.map_err(|error| {
-            let message = format!("cannot keep sources in a temporary file: {error}; set TMPDIR to a folder with more room");
-            Error::new(message).in_file(&std::env::temp_dir())
-        })
+impl Parked {
+    pub fn restore(mut self) -> Result<Trace> {
+        if let Some((file, start, lengths)) = self.sections {
+            let mut file = lock(&file);
+            file.seek(SeekFrom::Start(start))
+                .and_then(|_| read_sections(&mut self.trace, &mut file, &lengths))
+                .map_err(explain)?;
+        }
+        Ok(self.trace)
     }
 }
 
-fn spill(trace: &mut Trace, file: &mut File) -> io::Result<(u64, Vec<usize>)> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn explain(error: io::Error) -> Error {
+    let message = format!(
+        "cannot keep sources in a temporary file: {error}; set TMPDIR to a folder with more room"
+    );
+    Error::new(message).in_file(&std::env::temp_dir())
+}
+
+fn write_sections(trace: &mut Trace, file: &mut File) -> io::Result<(u64, Vec<usize>)> {
     let start = file.seek(SeekFrom::End(0))?;
     let mut lengths = Vec::new();
     let mut put = |bytes: &[u8]| {
@@ -97,7 +126,7 @@ fn spill(trace: &mut Trace, file: &mut File) -> io::Result<(u64, Vec<usize>)> {
     Ok((start, lengths))
 }
 
-fn reload(trace: &mut Trace, file: &mut File, lengths: &[usize]) -> io::Result<()> {
+fn read_sections(trace: &mut Trace, file: &mut File, lengths: &[usize]) -> io::Result<()> {
     trace.args.bytes = read_values(file, lengths[0])?;
     trace.launches = read_values(file, lengths[1])?;
     trace.flows = read_values(file, lengths[2])?;

@@ -1,5 +1,6 @@
 //! One valid event, from text to a flat record.
 
+use super::keys::{Key, Keys};
 use super::scan::{Scalar, Scan, Scanner};
 use crate::model::{ArgStore, Args, Nanos, Strings, Symbol, Unit, json};
 
@@ -35,12 +36,73 @@ pub struct Event {
 }
 
 /// Events with the strings and the args that they refer to.
-#[derive(Default)]
 pub struct Events {
     pub list: Vec<Event>,
     pub strings: Strings,
     pub args: ArgStore,
+    fields: Keys<Field>,
+    /// A key's meaning is whether it holds the correlation id.
+    arg_keys: Keys<bool>,
     extra_fields: Vec<u8>,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self {
+            list: Vec::new(),
+            strings: Strings::default(),
+            args: ArgStore::default(),
+            fields: Keys::new(Field::of),
+            arg_keys: Keys::new(|key| matches!(key, b"correlation" | b"correlation id")),
+            extra_fields: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Phase,
+    Name,
+    Category,
+    Pid,
+    Tid,
+    Time,
+    Length,
+    Args,
+    BindingPoint,
+    FlowIn,
+    FlowOut,
+    BindId,
+    Id,
+    Other,
+}
+
+impl Field {
+    fn of(key: &[u8]) -> Self {
+        match key {
+            b"ph" => Self::Phase,
+            b"name" => Self::Name,
+            b"cat" => Self::Category,
+            b"pid" => Self::Pid,
+            b"tid" => Self::Tid,
+            b"ts" => Self::Time,
+            b"dur" => Self::Length,
+            b"args" => Self::Args,
+            b"bp" => Self::BindingPoint,
+            b"flow_in" => Self::FlowIn,
+            b"flow_out" => Self::FlowOut,
+            b"bind_id" => Self::BindId,
+            b"id" | b"id2" => Self::Id,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Event {
+    /// Flows get new ids when they are written, so their other fields need not be kept.
+    fn is_flow(&self) -> bool {
+        matches!(self.phase, b's' | b't' | b'f')
+    }
 }
 
 impl Events {
@@ -48,42 +110,37 @@ impl Events {
     #[inline]
     pub fn parse(&mut self, scanner: &mut Scanner) -> Scan<Event> {
         let mut event = Event::default();
-        scanner.expect(b'{')?;
-        if scanner.accept(b'}')? {
-            return Ok(event);
-        }
-        event.phase = b'?';
         self.extra_fields.clear();
-        loop {
-            match scanner.key()? {
-                b"ph" => {
+        self.fields.begin();
+        while let Some(key) = self.fields.next(scanner)? {
+            if event.phase == 0 {
+                event.phase = b'?';
+            }
+            match key.meaning {
+                Field::Phase => {
                     event.phase =
                         if let Scalar::Plain(&[phase]) = scanner.scalar()? { phase } else { b'?' }
                 }
-                b"name" => event.name = self.symbol(scanner.scalar()?),
-                b"cat" => event.category = self.symbol(scanner.scalar()?),
-                b"pid" => event.pid = self.symbol(scanner.scalar()?),
-                b"tid" => event.tid = self.symbol(scanner.scalar()?),
-                b"ts" => event.time = micros(scanner.scalar()?),
-                b"dur" => event.length = micros(scanner.scalar()?),
-                b"args" => self.parse_args(scanner, &mut event)?,
-                b"bp" => {
+                Field::Name => event.name = self.symbol(scanner.scalar()?),
+                Field::Category => event.category = self.symbol(scanner.scalar()?),
+                Field::Pid => event.pid = self.symbol(scanner.scalar()?),
+                Field::Tid => event.tid = self.symbol(scanner.scalar()?),
+                Field::Time => event.time = micros(scanner.scalar()?),
+                Field::Length => event.length = micros(scanner.scalar()?),
+                Field::Args => self.parse_args(scanner, &mut event)?,
+                Field::BindingPoint => {
                     event.binds_to_enclosing = matches!(scanner.scalar()?, Scalar::Plain(b"e"))
                 }
-                b"flow_in" => event.flow_in = matches!(scanner.scalar()?, Scalar::True),
-                b"flow_out" => event.flow_out = matches!(scanner.scalar()?, Scalar::True),
-                b"bind_id" => event.id = self.id(scanner.scalar()?),
-                // Flows get new ids when they are written, so theirs need not be kept as text.
-                b"id" if matches!(event.phase, b's' | b't' | b'f') => {
+                Field::FlowIn => event.flow_in = matches!(scanner.scalar()?, Scalar::True),
+                Field::FlowOut => event.flow_out = matches!(scanner.scalar()?, Scalar::True),
+                Field::BindId => event.id = self.id(scanner.scalar()?),
+                Field::Id if event.is_flow() && scanner.peek()? != b'{' => {
                     event.id = self.id(scanner.scalar()?)
                 }
-                key => self.parse_extra_field(key, scanner, &mut event)?,
-            }
-            if !scanner.has_more(b'}')? {
-                break;
+                Field::Id | Field::Other => self.parse_extra_field(key, scanner, &mut event)?,
             }
         }
-        if !self.extra_fields.is_empty() && !matches!(event.phase, b's' | b't' | b'f') {
+        if !self.extra_fields.is_empty() && !event.is_flow() {
             event.extra_fields = self.strings.intern_utf8(&self.extra_fields);
         }
         Ok(event)
@@ -110,18 +167,27 @@ impl Events {
         let start = out.len();
         scanner.unusual = false;
         if scanner.peek()? == b'{' {
-            scanner.copy_object(out, 1, |key, value| {
-                if matches!(key, b"correlation" | b"correlation id") {
-                    event.correlation = unsigned(value).unwrap_or(0);
+            self.arg_keys.begin();
+            while let Some(key) = self.arg_keys.next(scanner)? {
+                out.push(if out.len() == start { b'{' } else { b',' });
+                scanner.copy_from(key.start, key.length, out);
+                out.push(b':');
+                let value = scanner.at;
+                scanner.copy_value(out, 2)?;
+                if key.meaning {
+                    event.correlation =
+                        unsigned(scanner.text(value, scanner.at - value).trim_ascii_start())
+                            .unwrap_or(0);
                 }
-            })?;
+            }
+            out.push(b'}');
         } else {
             // Viewers need an object.
             out.extend_from_slice(b"{\"value\":");
             scanner.copy_value(out, 2)?;
             out.push(b'}');
         }
-        if matches!(&out[start..], b"{}" | b"{\"value\":null}") {
+        if matches!(&out[start..], b"}" | b"{\"value\":null}") {
             out.truncate(start);
         }
         event.args = Args::new(start, out.len() - start, scanner.unusual);
@@ -130,15 +196,17 @@ impl Events {
 
     fn parse_extra_field(
         &mut self,
-        key: &[u8],
+        key: Key<Field>,
         scanner: &mut Scanner,
         event: &mut Event,
     ) -> Scan<()> {
         let mut fields = std::mem::take(&mut self.extra_fields);
-        [b",\"", key, b"\":"].iter().for_each(|part| fields.extend_from_slice(part));
+        [b",", scanner.text(key.start, key.length), b":"]
+            .iter()
+            .for_each(|part| fields.extend_from_slice(part));
         let start = fields.len();
         scanner.copy_value(&mut fields, 1)?;
-        if matches!(key, b"id" | b"id2") && event.id == Id::None {
+        if matches!(key.meaning, Field::Id) && event.id == Id::None {
             event.id = self.id(Scalar::Plain(json::text(&fields[start..]).as_bytes()));
         }
         self.extra_fields = fields;

@@ -9,6 +9,7 @@ mod collect;
 mod dialect;
 mod document;
 mod event;
+mod keys;
 mod links;
 mod mend;
 mod pairing;

@@ -44,6 +44,14 @@ impl<'a> Scanner<'a> {
         Self { bytes, at, unusual: false }
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.at..]
+    }
+
+    pub fn text(&self, start: usize, length: usize) -> &'a [u8] {
+        &self.bytes[start..start + length]
+    }
+
     /// The next byte that is not whitespace.
     #[inline(always)]
     pub fn peek(&mut self) -> Scan<u8> {
@@ -102,12 +110,17 @@ impl<'a> Scanner<'a> {
             }
             b'-' | b'0'..=b'9' => self.number().map(Scalar::Plain),
             b't' => self.word(b"true").map(|()| Scalar::True),
-            _ => self.copy_value(&mut Vec::new(), 1).map(|()| Scalar::Nothing),
+            _ => self.pass_value().map(|()| Scalar::Nothing),
         }
     }
 
+    #[cold]
+    fn pass_value(&mut self) -> Scan<()> {
+        self.copy_value(&mut Vec::new(), 1)
+    }
+
     /// Appends the next value to `out` without its whitespace.
-    #[inline]
+    #[inline(always)]
     pub fn copy_value(&mut self, out: &mut Vec<u8>, depth: usize) -> Scan<()> {
         let first = self.peek()?;
         let start = self.at;
@@ -117,7 +130,7 @@ impl<'a> Scanner<'a> {
                 self.rest_of_string()?;
             }
             b'-' | b'0'..=b'9' => drop(self.number()?),
-            b'{' => return self.copy_object(out, depth, |_, _| {}),
+            b'{' => return self.copy_object(out, depth),
             b'[' => return self.copy_array(out, depth),
             b't' => self.word(b"true")?,
             b'f' => self.word(b"false")?,
@@ -128,13 +141,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Like [`Self::copy_value`] for an object, showing `visit` each key with its value's text.
-    pub fn copy_object(
-        &mut self,
-        out: &mut Vec<u8>,
-        depth: usize,
-        mut visit: impl FnMut(&[u8], &[u8]),
-    ) -> Scan<()> {
+    fn copy_object(&mut self, out: &mut Vec<u8>, depth: usize) -> Scan<()> {
         let mut more = self.open(b'{', b'}', out, depth)?;
         while more {
             self.peek()?;
@@ -142,9 +149,9 @@ impl<'a> Scanner<'a> {
             let key = self.key()?;
             self.copy_from(start, key.len() + 2, out);
             out.push(b':');
-            let value = out.len();
+
             self.copy_value(out, depth + 1)?;
-            visit(key, &out[value..]);
+
             more = self.has_more(b'}')?;
             out.push(if more { b',' } else { b'}' });
         }
@@ -178,7 +185,7 @@ impl<'a> Scanner<'a> {
 
     /// Most tokens are short, and a copy of fixed size needs no call of `memcpy`.
     #[inline(always)]
-    fn copy_from(&self, start: usize, length: usize, out: &mut Vec<u8>) {
+    pub fn copy_from(&self, start: usize, length: usize, out: &mut Vec<u8>) {
         match self.bytes[start..].first_chunk::<32>() {
             Some(block) if length <= 32 => {
                 let end = out.len() + length;

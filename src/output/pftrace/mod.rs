@@ -3,6 +3,8 @@
 //! All tracks are plain ones under one root: only there does every version of Perfetto honour an
 //! explicit order, and draw the lanes of a track as one row.
 
+mod annotations;
+mod interning;
 mod sequence;
 mod wire;
 

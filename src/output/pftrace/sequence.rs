@@ -1,41 +1,15 @@
 //! A run of packets with interned strings of its own, so that runs can be made side by side.
 
 use flate2::{Compress, Compression, FlushCompress};
-use foldhash::HashMap;
 
-use super::wire::{Wire, annotation, event, interned, packet, packet_length, trace};
-use crate::model::json;
+use super::annotations::Annotations;
+use super::interning::Table;
+use super::wire::{Wire, event, interned, packet, packet_length, trace};
 
 const SEQUENCE_ID: u64 = 1;
 /// Perfetto asks for compressed packets under 512 KB.
 const BATCH_BYTES: usize = 480 << 10;
 const DEFLATE_LEVEL: u32 = 1;
-
-/// One kind of interned text, such as event names.
-struct Table<'a> {
-    field: u32,
-    iids: HashMap<&'a [u8], u64>,
-    entries: Vec<u8>,
-}
-
-impl<'a> Table<'a> {
-    fn new(field: u32) -> Self {
-        Self { field, iids: HashMap::default(), entries: Vec::new() }
-    }
-
-    /// `decode` gives the text that `key` stands for.
-    #[inline]
-    fn iid(&mut self, key: &'a [u8], decode: fn(&[u8]) -> std::borrow::Cow<str>) -> u64 {
-        let next = self.iids.len() as u64 + 1;
-        *self.iids.entry(key).or_insert_with(|| {
-            self.entries.message(self.field, |entry| {
-                entry.number(interned::IID, next);
-                entry.bytes(interned::TEXT, decode(key).as_bytes());
-            });
-            next
-        })
-    }
-}
 
 pub struct Sequence<'a> {
     /// The track of events that name none.
@@ -63,10 +37,7 @@ impl<'a> Sequence<'a> {
             packets: Vec::with_capacity(BATCH_BYTES),
             categories: Table::new(interned::CATEGORIES),
             names: Table::new(interned::NAMES),
-            annotations: Annotations {
-                keys: Table::new(interned::ANNOTATION_NAMES),
-                strings: Table::new(interned::ANNOTATION_STRINGS),
-            },
+            annotations: Annotations::new(),
         }
     }
 
@@ -87,7 +58,7 @@ impl<'a> Sequence<'a> {
                 event::NAME_IID,
                 self.names.iid(mark.name.as_bytes(), String::from_utf8_lossy),
             );
-            self.annotations.write_members(event::ANNOTATION, mark.args, out);
+            self.annotations.write(mark.args, out);
             // With this field on both ends there is an arrow whichever end comes first.
             flows.for_each(|id| out.fixed(event::FLOW_ID, id));
         });
@@ -170,56 +141,4 @@ pub fn compress(mut packets: &[u8], out: &mut Vec<u8>) {
         out.message(trace::PACKET, |packet| packet.bytes(packet::COMPRESSED_PACKETS, &deflated));
         packets = rest;
     }
-}
-
-struct Annotations<'a> {
-    keys: Table<'a>,
-    strings: Table<'a>,
-}
-
-impl<'a> Annotations<'a> {
-    #[inline]
-    fn write_members(&mut self, field: u32, object: &'a [u8], out: &mut Vec<u8>) {
-        for (key, value) in json::members(object) {
-            out.message(field, |entry| {
-                entry.number(annotation::NAME_IID, self.keys.iid(key, json::unescape));
-                self.write_value(value, entry);
-            });
-        }
-    }
-
-    /// What has no type of its own stays text: an entry without a value would vanish, and shift
-    /// the indexes of an array.
-    fn write_value(&mut self, value: &'a [u8], out: &mut Vec<u8>) {
-        match value {
-            [b'-' | b'0'..=b'9', ..] if let Some(number) = integer(value) => {
-                out.number(annotation::INT, number as u64)
-            }
-            [b'-' | b'0'..=b'9', ..] if let Some(number) = fraction(value) => {
-                out.fixed(annotation::DOUBLE, number.to_bits())
-            }
-            b"true" | b"false" => out.number(annotation::BOOL, (value == b"true").into()),
-            [b'{', _, _, ..] => self.write_members(annotation::DICT_ENTRY, value, out),
-            [b'[', _, _, ..] => {
-                json::elements(value).for_each(|element| {
-                    out.message(annotation::ARRAY_VALUE, |entry| self.write_value(element, entry))
-                });
-            }
-            _ => out.number(annotation::STRING_IID, self.strings.iid(value, json::text)),
-        }
-    }
-}
-
-#[inline]
-fn integer(text: &[u8]) -> Option<i64> {
-    let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
-    digits.iter().try_fold(0i64, |number, &byte| {
-        byte.is_ascii_digit().then_some(())?;
-        number.checked_mul(10)?.checked_add(sign * i64::from(byte - b'0'))
-    })
-}
-
-/// `None` for an integer, all of whose digits matter.
-fn fraction(text: &[u8]) -> Option<f64> {
-    text.iter().any(|byte| b".eE".contains(byte)).then(|| json::counter_value(text))?
 }

@@ -1,0 +1,65 @@
+//! One kind of interned text, such as event names.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::wire::{Wire, interned};
+use crate::model::same_bytes;
+
+pub struct Table<'a> {
+    field: u32,
+    iids: HashMap<&'a [u8], usize>,
+    /// By iid: its key, and the iid that came after it last time.
+    known: Vec<(&'a [u8], usize)>,
+    latest: usize,
+    /// The entries of `InternedData`.
+    pub entries: Vec<u8>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(field: u32) -> Self {
+        // Iids start at 1, so 0 stands for no guess.
+        Self {
+            field,
+            iids: HashMap::default(),
+            known: vec![(&[], 0)],
+            latest: 0,
+            entries: Vec::new(),
+        }
+    }
+
+    /// The key that most likely comes next: traces repeat themselves.
+    #[inline(always)]
+    pub fn guess(&self) -> &'a [u8] {
+        self.known[self.known[self.latest].1].0
+    }
+
+    /// The iid of a guess that proved right.
+    #[inline(always)]
+    pub fn confirm(&mut self) -> u64 {
+        self.latest = self.known[self.latest].1;
+        self.latest as u64
+    }
+
+    /// `decode` gives the text that `key` stands for.
+    #[inline(always)]
+    pub fn iid(&mut self, key: &'a [u8], decode: fn(&[u8]) -> Cow<str>) -> u64 {
+        if key.is_empty() || !same_bytes(key, self.guess()) {
+            self.known[self.latest].1 = self.look_up(key, decode);
+        }
+        self.confirm()
+    }
+
+    fn look_up(&mut self, key: &'a [u8], decode: fn(&[u8]) -> Cow<str>) -> usize {
+        *self.iids.entry(key).or_insert_with(|| {
+            let iid = self.known.len();
+            self.known.push((key, 0));
+            self.entries.message(self.field, |entry| {
+                entry.number(interned::IID, iid as u64);
+                entry.bytes(interned::TEXT, decode(key).as_bytes());
+            });
+            iid
+        })
+    }
+}
