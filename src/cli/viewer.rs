@@ -51,7 +51,7 @@ impl Viewer {
         let page = Environment::new().render_named_str(
             "viewer.html",
             include_str!("viewer.html"),
-            context! { ui, title, file_name },
+            context! { ui, title, file_name, script => include_str!("viewer.js") },
         )?;
         for request in self.server.incoming_requests() {
             let response = match self.resource(&request) {

@@ -46,6 +46,7 @@ impl Job {
             .flat_map(|item| &item.files)
             .chain(settings.read.header_path())
             .cloned()
+            .chain(failures.iter().filter_map(|error| error.path().map(PathBuf::from)))
             .collect();
         let is_wanted =
             |rank: u32| settings.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank));

@@ -6,6 +6,8 @@
 mod align;
 mod batch;
 mod load;
+#[cfg(test)]
+mod properties;
 mod scripts;
 mod store;
 mod write;

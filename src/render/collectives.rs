@@ -12,13 +12,19 @@ use crate::model::Nanos;
 /// The finding, in one sentence.
 pub fn verdict(result: &CollectivesResult) -> String {
     let is_matched = result.ranks.iter().any(|row| row.collectives > 0);
+    let transfers: Nanos = result.collectives.iter().map(|row| row.transfer_us).sum();
     match result.ranks.iter().find(|row| row.rank.is_some() && row.rank == result.straggler) {
         Some(row) => format!(
-            "The straggler is rank {}: it came last to {} of {}, where the other ranks waited {} in all.",
+            "The straggler is rank {}: it came last to {} of {}, where the other ranks waited {} in all{}.",
             or_dash(row.rank),
             row.times_last,
             counted(row.collectives, "collective"),
-            row.caused_wait_us
+            row.caused_wait_us,
+            if row.caused_wait_us.share_of(transfers) < 0.05 {
+                ", which is little beside the transfers"
+            } else {
+                ""
+            }
         ),
         None if is_matched => "There is no straggler: all ranks arrived together.".into(),
         None => {

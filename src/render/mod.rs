@@ -7,6 +7,8 @@ pub mod info;
 pub mod layers;
 pub mod notices;
 pub mod report;
+#[cfg(test)]
+mod schemas;
 pub mod steps;
 pub mod table;
 pub mod text;

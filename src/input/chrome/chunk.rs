@@ -13,7 +13,7 @@ use super::mend::Mender;
 use super::scan::{Scanner, Stop, is_blank};
 use crate::error::Error;
 use crate::limits;
-use crate::model::{Diagnostics, Position, Problem};
+use crate::model::{Diagnostics, Position, Problem, Symbol};
 
 pub static EVENT_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?-u)^\{\s{0,200}"(ph|name|cat|pid|tid|ts|dur|args|bp|cname)"\s{0,200}:"#)
@@ -148,14 +148,23 @@ impl Parser<'_> {
             (Ok(event), _) => {
                 Ok(self.repair(start)?.unwrap_or_else(|| self.keep(event, start, end)))
             }
-            (Err(stop), _) => match self.repair(start)? {
-                Some(end) => Ok(end),
-                None if stop == Stop::Incomplete && self.boundary_after(start)?.is_none() => {
-                    Err(Ending::Cut)
-                }
-                None => self.skip(start, end),
-            },
+            (Err(Stop::Incomplete), _) if !self.swallowed_events(start)? => Err(Ending::Cut),
+            (Err(_), _) => self.repair(start)?.map_or_else(|| self.skip(start, end), Ok),
         }
+    }
+
+    /// An event that is valid up to the file's end was cut there, unless it broke off inside an
+    /// array, and all later events have passed for elements of that.
+    #[cold]
+    fn swallowed_events(&mut self, start: usize) -> Result<bool, Ending> {
+        let bytes = self.window.bytes;
+        let is_event = |boundary: usize| {
+            let mut scanner = Scanner::new(bytes, boundary);
+            let event = scanner.accept(b',').and_then(|_| Events::default().parse(&mut scanner));
+            event.is_ok_and(|event| event.phase != b'?' && event.pid != Symbol::EMPTY)
+        };
+        Ok(matches!(bytes.trim_ascii_end(), [.., b'}' | b']'])
+            && self.boundary_after(start)?.is_some_and(is_event))
     }
 
     #[inline]

@@ -58,7 +58,7 @@ impl Axis {
         Self {
             title: title.into(),
             from: 0.0,
-            to: if largest > 0.0 { largest * 1.04 } else { 1.0 },
+            to: if largest > 0.0 { largest * 1.08 } else { 1.0 },
             ticks: Ticks::Numbers,
         }
     }

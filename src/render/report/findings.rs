@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::name;
+use indexmap::IndexMap;
+
+use super::{category_times, largest_first, name};
 use crate::analysis::bandwidth::BandwidthResult;
 use crate::analysis::layers::{Node, SourceLayers};
 use crate::analysis::report::Report;
@@ -98,21 +100,14 @@ fn gpu_use(sources: &[&SourceSteps]) -> Option<String> {
     Some(text)
 }
 
-fn largest<'a>(times: impl Iterator<Item = (&'a str, Nanos)>) -> Option<(String, String)> {
-    let mut totals: BTreeMap<&str, Nanos> = BTreeMap::new();
-    times.for_each(|(key, time)| *totals.entry(key).or_default() += time);
-    let (key, time) =
-        totals.iter().max_by_key(|(_, time)| **time).filter(|(_, time)| **time > Nanos::ZERO)?;
+/// The first name, and its share.
+fn largest(totals: &IndexMap<&str, Nanos>) -> Option<(String, String)> {
+    let (key, time) = totals.first().filter(|(_, time)| **time > Nanos::ZERO)?;
     Some((name(key), percent(time.share_of(totals.values().copied().sum()))))
 }
 
 fn largest_category(sources: &[&SourceSteps]) -> Option<String> {
-    let (category, share) = largest(
-        sources
-            .iter()
-            .flat_map(|source| &source.categories)
-            .map(|(category, total)| (category.as_str(), total.time_us)),
-    )?;
+    let (category, share) = largest(&category_times(sources))?;
     Some(format!(
         "The largest category of GPU work is {category}, with {share} of its summed time."
     ))
@@ -127,7 +122,7 @@ fn largest_module(source: &SourceLayers) -> Option<String> {
         own_times.push((entry.name.as_str(), kernels.map(|child| child.entry.cuda_time_us).sum()));
         pending.extend(children);
     }
-    let (module, share) = largest(own_times.into_iter())?;
+    let (module, share) = largest(&largest_first(own_times.into_iter()))?;
     Some(format!(
         "The costliest kind of layer on {} is {module}: its own kernels take {share} of the GPU time under modules.",
         name(&source.label)

@@ -6,6 +6,7 @@ mod findings;
 mod sections;
 mod tree;
 
+use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde::Serialize;
@@ -13,8 +14,9 @@ use serde::Serialize;
 use super::notices::{Notice, about_missing};
 use super::text::{counted, printable, shorten};
 use crate::analysis::report::Report;
+use crate::analysis::steps::SourceSteps;
 use crate::error::{Error, Result};
-use crate::model::Summary;
+use crate::model::{Nanos, Summary};
 
 /// Names are cut to this, so that a few huge ones cannot swell the page.
 const NAME_WIDTH: usize = 200;
@@ -33,6 +35,23 @@ struct Page {
 
 fn name(text: &str) -> String {
     shorten(&printable(text), NAME_WIDTH)
+}
+
+/// Sums times by name.
+fn largest_first<'a>(times: impl Iterator<Item = (&'a str, Nanos)>) -> IndexMap<&'a str, Nanos> {
+    let mut totals: IndexMap<&str, Nanos> = IndexMap::new();
+    times.for_each(|(key, time)| *totals.entry(key).or_default() += time);
+    totals.sort_by_key(|_, time| -*time);
+    totals
+}
+
+fn category_times<'a>(sources: &[&'a SourceSteps]) -> IndexMap<&'a str, Nanos> {
+    largest_first(
+        sources
+            .iter()
+            .flat_map(|source| &source.categories)
+            .map(|(category, total)| (category.as_str(), total.time_us)),
+    )
 }
 
 pub fn page(report: &Report, sources: &[Summary], mut notices: Vec<Notice>) -> Result<String> {

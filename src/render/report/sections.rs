@@ -1,14 +1,13 @@
 //! What each section of the report draws.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::chart::{Axis, Chart, Figure, Mark, PALETTE};
 use super::figures::{self, Items, Join, Series, amount, colour};
-use super::{name, tree};
+use super::{category_times, largest_first, name, tree};
 use crate::analysis::bandwidth::BandwidthResult;
 use crate::analysis::collectives::{CollectivesResult, SizeRow};
 use crate::analysis::report::{Report, Stage};
@@ -146,12 +145,7 @@ fn breakdown(sources: &[&SourceSteps]) -> Option<Chart> {
 }
 
 fn categories(title: &str, sources: &[&SourceSteps]) -> Option<Chart> {
-    let mut totals: IndexMap<&str, Nanos> = IndexMap::new();
-    sources
-        .iter()
-        .flat_map(|source| &source.categories)
-        .for_each(|(category, total)| *totals.entry(category).or_default() += total.time_us);
-    totals.sort_by_key(|_, time| Reverse(*time));
+    let mut totals = category_times(sources);
     let has_rest = totals.len() > REST;
     totals.truncate(REST);
     // Communication keeps the colour that it has in the breakdown.
@@ -282,7 +276,22 @@ fn pipeline(number: u64, stages: &[Stage]) -> Chart {
     let jobs: usize = stages.iter().map(|stage| stage.jobs.len()).sum();
     let every = stages.len().div_ceil(MOST_STAGES).max(jobs.div_ceil(MOST_JOBS));
     let shown: Vec<&Stage> = stages.iter().step_by(every).collect();
-    let (mut types, mut marks) = (IndexSet::new(), Vec::new());
+    let end = shown
+        .iter()
+        .flat_map(|stage| &stage.jobs)
+        .map(|job| job.time.end)
+        .max()
+        .unwrap_or_default();
+    // Largest first, so that the colours are those of the chart of summed times.
+    let types = largest_first(
+        stages
+            .iter()
+            .flat_map(|stage| &stage.jobs)
+            .map(|job| (job.category.as_str(), job.time.length())),
+    );
+    // About a pixel, which keeps neighbouring jobs apart.
+    let gap = end.as_millis() / 700.0;
+    let mut marks = Vec::new();
     for (row, stage) in shown.iter().enumerate() {
         for job in stage.jobs.iter().take(MOST_JOBS) {
             let (start, end, y) =
@@ -294,8 +303,11 @@ fn pipeline(number: u64, stages: &[Stage]) -> Chart {
                 amount(start)
             );
             marks.push(Mark::Block(
-                [(start, y - 0.38), (end, y + 0.38)],
-                colour(types.insert_full(&job.category).0),
+                [
+                    (start, y - 0.38),
+                    (if end - start > 3.0 * gap { end - gap } else { end }, y + 0.38),
+                ],
+                colour(types.get_index_of(job.category.as_str()).unwrap_or(REST)),
                 text,
             ));
         }
@@ -307,12 +319,6 @@ fn pipeline(number: u64, stages: &[Stage]) -> Chart {
             or_dash(stage.bubble.map(percent))
         )
     };
-    let end = shown
-        .iter()
-        .flat_map(|stage| &stage.jobs)
-        .map(|job| job.time.end)
-        .max()
-        .unwrap_or_default();
     Chart {
         title: format!("Step {number}"),
         note: if every > 1 {
@@ -325,7 +331,7 @@ fn pipeline(number: u64, stages: &[Stage]) -> Chart {
         height: (28 * shown.len() as u32).clamp(56, 576),
         marks,
         legend: types
-            .iter()
+            .keys()
             .take(PALETTE.len())
             .enumerate()
             .map(|(index, job_type)| (name(job_type), colour(index)))
@@ -345,13 +351,17 @@ fn span_rates(result: &BandwidthResult) -> Chart {
         plural: "spans",
         labels: (0..spans).map(|index| index.to_string()).collect(),
     };
-    figures::heat_map(
+    let mut chart = figures::heat_map(
         "Bandwidth of each span",
         "GB/s",
         &items,
         &result.tracks.iter().map(row).collect::<Vec<_>>(),
         Join::Mean,
-    )
+    );
+    if result.tracks.iter().any(|track| track.rates.contains(&None)) {
+        chart.note += " Spans with no length have no rate, and are blank.";
+    }
+    chart
 }
 
 /// Each rank's series starts at its own first span, so it is placed to the nearest bucket.

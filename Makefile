@@ -1,0 +1,57 @@
+VENV := target/venv
+NODE_TOOLS := tests/tools/node_modules/.bin
+FUZZ_SECONDS := 300
+
+.PHONY: build test test-all lint bench fuzz wheel check-install
+
+build:
+	cargo build --release --locked
+
+test:
+	cargo test --locked
+
+# The tests that need Perfetto, Chromium and the real traces.
+test-all: $(VENV)/.ready $(NODE_TOOLS)
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" cargo test --locked --test cli -- --ignored
+
+lint: $(VENV)/.ready $(NODE_TOOLS)
+	cargo fmt --check
+	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
+	cargo clippy --locked --all-targets -- -D warnings
+	RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --lib
+	$(VENV)/bin/ruff check benches examples tests/tools/check-lossless
+	$(VENV)/bin/mypy benches examples/scripts
+	$(NODE_TOOLS)/eslint -c tests/tools/eslint.config.js src tests/tools/browser tests/tools/perfetto-sql
+	$(NODE_TOOLS)/tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
+		--moduleDetection force src/cli/viewer.js
+	$(VENV)/bin/shellcheck .ci/run tests/tools/check-install
+
+bench: build
+	python3 benches/run.py $(if $(TRACE),--trace "$(TRACE)") $(BENCH_FLAGS)
+
+# Needs cargo-fuzz. Without a sanitizer it runs on stable Rust, and the crate has no unsafe code.
+fuzz:
+	mkdir -p fuzz/corpus/json fuzz/corpus/workerlog fuzz/corpus/npkit
+	cp tests/data/damaged/*.json* tests/data/stored/* fuzz/corpus/json
+	head -n 30 tests/data/paddle/one-machine/workerlog.1 > fuzz/corpus/workerlog/log
+	cp tests/data/npkit/dump/*_events_rank_0_* fuzz/corpus/npkit
+	for target in json workerlog npkit; do \
+		cargo fuzz run --sanitizer none --debug-assertions $$target -- -dict=fuzz/words.dict \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 || exit; \
+	done
+
+wheel:
+	python3 -m pip wheel --no-deps --wheel-dir dist .
+
+check-install: wheel
+	tests/tools/check-install
+
+$(VENV)/.ready: tests/tools/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(NODE_TOOLS): tests/tools/package-lock.json
+	npm ci --silent --prefix tests/tools
+	touch $@

@@ -1,0 +1,79 @@
+//! Keeps `schemas/` equal to the types. `UPDATE_SCHEMAS=1 cargo test schemas` rewrites it.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::analysis::{bandwidth, collectives, info, layers, rules, steps};
+use crate::model::{Manifest, TrackIdentity};
+
+fn written<T: JsonSchema>() -> Value {
+    SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .into()
+}
+
+fn events(ids: Value, phases: Value) -> Value {
+    json!({"type": "array", "items": {
+        "type": "object",
+        "required": ["ph", "pid", "tid", "ts"],
+        "properties": {
+            "ph": {"enum": phases}, "name": {"type": "string"}, "cat": {"type": "string"},
+            "pid": ids, "tid": ids, "ts": {"type": "number"}, "dur": {"type": "number", "minimum": 0},
+            "args": {"type": "object"},
+        },
+    }})
+}
+
+fn timeline(title: &str, ids: Value, phases: Value) -> Value {
+    let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let mut events = events(ids, phases);
+    events["items"]["if"] = json!({"properties": {"ph": {"const": "M"}}});
+    events["items"]["then"] = json!({"properties": {"args": {"properties": {"tracebraid": generator.subschema_for::<TrackIdentity>()}}}});
+    json!({
+        "$schema": generator.settings().meta_schema,
+        "title": title,
+        "type": "object",
+        "required": ["tracebraid", "traceEvents"],
+        "properties": {"tracebraid": generator.subschema_for::<Manifest>(), "traceEvents": events},
+        "$defs": generator.definitions(),
+    })
+}
+
+#[test]
+fn schemas_match_the_types() {
+    let any_id = json!({"type": ["integer", "string"]});
+    let fresh_id = json!({"type": "integer", "minimum": 1, "maximum": i32::MAX});
+    let script = json!({
+        "$schema": SchemaSettings::draft2020_12().meta_schema,
+        "title": "What the paddle and npkit commands write",
+        "type": "object",
+        "required": ["traceEvents"],
+        "properties": {"traceEvents": events(any_id.clone(), json!(["B", "E", "M"]))},
+    });
+    for (name, schema) in [
+        ("bandwidth", written::<bandwidth::BandwidthResult>()),
+        ("collectives", written::<collectives::CollectivesResult>()),
+        ("info", written::<info::InfoResult>()),
+        ("layers", written::<layers::LayersResult>()),
+        ("steps", written::<steps::StepsResult>()),
+        ("rules", schemars::schema_for!(rules::Rules).into()),
+        (
+            "perfetto-json",
+            timeline("Perfetto JSON", fresh_id, json!(["X", "i", "C", "s", "f", "M"])),
+        ),
+        (
+            "chrome-json",
+            timeline("Chrome JSON", any_id, json!(["X", "i", "C", "b", "e", "n", "s", "f", "M"])),
+        ),
+        ("script-json", script),
+    ] {
+        let (path, text) = (format!("schemas/{name}.schema.json"), format!("{schema:#}\n"));
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            std::fs::write(&path, &text).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), text, "{path} is out of date");
+    }
+}

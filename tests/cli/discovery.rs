@@ -1,0 +1,143 @@
+//! Which files are read, and as which ranks.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn bare_trace() -> String {
+    json!([host("cpu_op", "a", 5, 1)]).to_string()
+}
+
+fn ranks(scratch: &Scratch, inputs: &str) -> Value {
+    column(list(&scratch.json(&format!("info {inputs}"))["sources"]), "rank")
+}
+
+#[test]
+fn a_folder_may_mix_formats_and_hold_other_files() {
+    let scratch = Scratch::new();
+    scratch.must("mkdir job; cp -r examples/{kineto,npkit,paddle} job; ln -s .. job/paddle/loop; ln -s gone job/dangling; mkfifo job/pipe");
+    scratch.write("job/paddle/envlog.0", "TOKEN=hunter2\n");
+    scratch.write("job/config.json", r#"{"token": "hunter2"}"#);
+    scratch.write(OsStr::from_bytes(b"job/\xff.json"), bare_trace());
+    scratch.ok("paddle --log_dir job/paddle");
+    scratch.ok("npkit --npkit_dump_dir job/npkit --output_dir job/npkit");
+    scratch.ok("merge job -o job/all.json");
+    let first = scratch.read("job/all.json");
+    assert_contains(
+        &scratch.ok("merge job -o job/all.json").stderr,
+        "merged or converted output beside its originals",
+    );
+    assert_eq!(scratch.read("job/all.json"), first);
+    assert!(!first.contains("hunter2"));
+
+    let info = scratch.json("info job");
+    let formats = json!([
+        [0, "kineto"],
+        [0, "npkit-dump"],
+        [0, "paddle-log"],
+        [1, "kineto"],
+        [1, "npkit-dump"],
+        [1, "paddle-log"],
+        [2, "paddle-log"],
+        [3, "paddle-log"],
+        [4, "chrome-json"]
+    ]);
+    assert_eq!(columns(list(&info["sources"]), "rank format"), formats);
+    assert_eq!(list(&info["skipped"]).len(), 10);
+}
+
+#[test]
+fn ranks_come_from_the_trace_then_the_name_then_the_order() {
+    let scratch = Scratch::new();
+    scratch.write_trace("a/rank9.json", 1, [host("cpu_op", "a", 5, 1)]);
+    for name in [
+        "a/t10.json",
+        "a/t2.json",
+        "a/RANK3_trace.json",
+        "a/box_7.async_llm.1759000000000.pt.trace.json",
+    ] {
+        scratch.write(name, bare_trace());
+    }
+    let sources = scratch.json("info a");
+    let expected = json!([
+        [0, "order", "a/t2.json"],
+        [1, "trace", "a/rank9.json"],
+        [2, "order", "a/t10.json"],
+        [3, "file-name", "a/RANK3_trace.json"],
+        [null, "not-a-rank", "a/box_7.async_llm.1759000000000.pt.trace.json"]
+    ]);
+    assert_eq!(columns(list(&sources["sources"]), "rank rank_from path"), expected);
+
+    for name in ["TP-0-PP-0", "TP-1-PP-0", "TP-0-PP-1", "TP-1-PP-1-DECODE", "TP-1-PP-1-EXTEND"] {
+        scratch.write(format!("sglang/17.5-{name}.trace.json.gz"), bare_trace());
+    }
+    assert_eq!(ranks(&scratch, "sglang"), json!([0, 1, 2, 3, 3]));
+    for name in ["x_1.1759000000000", "x_1.1759000000999", "y_1.1759000000000"] {
+        scratch.write(format!("cycles/{name}.pt.trace.json"), bare_trace());
+    }
+    assert_eq!(ranks(&scratch, "cycles"), json!([0, 0, 1]));
+}
+
+#[test]
+fn machines_are_numbered_by_name() {
+    let scratch = Scratch::new();
+    scratch.must("for m in 10 2; do mkdir -p logs/machine$m; cp examples/paddle/workerlog.[01] logs/machine$m; done");
+    let info = scratch.json("info logs");
+    assert_eq!(
+        columns(list(&info["sources"]), "rank host"),
+        json!([[4, "machine2"], [5, "machine2"], [20, "machine10"], [21, "machine10"]])
+    );
+}
+
+#[test]
+fn globs_pipes_and_compression_all_work() {
+    let scratch = Scratch::new();
+    assert_eq!(ranks(&scratch, "'examples/kineto/*1*' examples/kineto"), json!([0, 1]));
+    assert_eq!(
+        ranks(&scratch, "- <(cat examples/kineto/rank0*) < examples/kineto/rank1.pt.trace.json.gz"),
+        json!([0, 1])
+    );
+    scratch.ok("merge examples/kineto -o both.json.zst");
+    assert_eq!(ranks(&scratch, "both.json.zst"), json!([0, 1]));
+    assert_contains(
+        &scratch.ok("merge examples/kineto/rank1* -o -").stderr,
+        "the job had 2 ranks; missing here: 0",
+    );
+    scratch.fails("info 'nothing*'", "no file matches this pattern");
+}
+
+#[test]
+fn one_unreadable_source_fails_a_merge_unless_told_to_go_on() {
+    let scratch = Scratch::new();
+    scratch.must("mkdir job; cp examples/kineto/rank0* job; touch job/rank1.json");
+    scratch.fails("merge job -o out.json", "job/rank1.json: the file is empty");
+    assert_contains(
+        &scratch.ok("merge job --keep-going -o out.json").stderr,
+        "left out job/rank1.json",
+    );
+    // A rank that is cut out is not even parsed.
+    scratch.write("job/rank1.json", r#"{"traceEvents": 7}"#);
+    assert_eq!(ranks(&scratch, "job --ranks 0"), json!([0]));
+}
+
+#[test]
+fn convert_mirrors_folders_and_goes_past_a_bad_file() {
+    let scratch = Scratch::new();
+    scratch.must("mkdir -p in/a; cp -r examples/{kineto,npkit} in/a; cp -r data/paddle/two-machines in/logs; touch in/bad.json");
+    scratch.fails("convert in --out-dir out --gzip", "1 input could not be converted; 4 could");
+    let expected = "out/a/kineto/rank0.pt.trace.perfetto.json.gz\nout/a/kineto/rank1.pt.trace.perfetto.json.gz\n\
+                    out/a/npkit.perfetto.json.gz\nout/logs.perfetto.json.gz\n";
+    assert_eq!(scratch.must("find out -type f | sort").stdout, expected);
+    assert_eq!(ranks(&scratch, "out/a/kineto"), json!([0, 1]));
+
+    scratch.write("x/t.json", bare_trace());
+    scratch.write("y/t.json.gz", bare_trace());
+    scratch.fails(
+        "convert x y --out-dir clash --format chrome-json",
+        "clash/t.chrome.json: both x/t.json and y/t.json.gz",
+    );
+    assert!(!scratch.path("clash").exists());
+}

@@ -1,0 +1,16 @@
+//! Tests of the command as users run it. Those that need Perfetto, a browser or other people's
+//! traces are ignored unless asked for; `make test-all` runs them.
+#![cfg(unix)]
+
+mod analyses;
+mod clocks;
+mod damaged;
+mod discovery;
+mod drop_ins;
+mod layers;
+mod npkit;
+mod pages;
+mod real_traces;
+mod safety;
+mod support;
+mod timeline;
