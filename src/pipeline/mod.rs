@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use rayon::prelude::*;
+use same_file::Handle;
 
 pub use align::Align;
 pub use batch::{Batch, Conversion};
@@ -134,10 +135,13 @@ fn refuse_to_overwrite<'a>(
     output: &Path,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
-    let is_input = |input: &PathBuf| {
-        input.is_file() && same_file::is_same_file(input, output).unwrap_or(false)
-    };
-    if output.is_file() && inputs.into_iter().any(is_input) {
+    // Opening a pipe to compare it would wait for its other end.
+    let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+    let of_input =
+        |path: &PathBuf| if path == Path::new("-") { Handle::stdin().ok() } else { handle(path) };
+    if handle(output)
+        .is_some_and(|output| inputs.into_iter().filter_map(of_input).any(|input| input == output))
+    {
         return Err(
             Error::new("this is one of the inputs, which are never overwritten").in_file(output)
         );

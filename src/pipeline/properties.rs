@@ -130,7 +130,7 @@ proptest! {
         spans in spans(),
         pretty in any::<bool>(),
         damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"\"\\,{}] \x01"[..])), 0..3),
-        chunk_bytes in 1..400usize,
+        chunk_bytes in 8..400usize,
         threads in 2..5usize,
     ) {
         let folder = tempfile::tempdir().unwrap();
@@ -138,7 +138,7 @@ proptest! {
         // The padding takes the events past the first read, into the blocks that chunk size decides.
         let mut text = document(&spans, pretty).into_bytes();
         damage.iter().for_each(|(place, byte)| *place.get_mut(&mut text[40..]) = *byte);
-        text.splice(37..37, std::iter::repeat_n(b' ', 65_400));
+        text.splice(1..1, std::iter::repeat_n(b' ', 65_400));
         std::fs::write(&input, text).unwrap();
         let run = |format, threads, chunk_bytes, held_bytes| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();

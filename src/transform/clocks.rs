@@ -78,10 +78,16 @@ fn clock_of_each(sources: &[Summary]) -> Vec<usize> {
     sources.iter().enumerate().map(clock).collect()
 }
 
+/// What one collective says about two clocks.
+struct Anchor {
+    is_all_reduce: bool,
+    end_difference: Nanos,
+    transfer: Nanos,
+}
+
 /// The sound links from each clock.
 fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Link>> {
-    // For each pair of clocks: whether it is an all-reduce, the difference of ends, the transfer time.
-    let mut anchors: BTreeMap<(usize, usize), Vec<(bool, Nanos, Nanos)>> = BTreeMap::new();
+    let mut pairs: BTreeMap<(usize, usize), Vec<Anchor>> = BTreeMap::new();
     for members in
         match_collectives(sources).iter().filter(|members| members[0].call.kind.ends_together())
     {
@@ -90,25 +96,24 @@ fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Li
         };
         for other in members.iter().filter(|other| clocks[other.source] != clocks[first.source]) {
             let (ours, theirs) = (first.call.time, other.call.time);
-            let anchor = (
-                first.call.kind == CollectiveKind::AllReduce,
-                ours.end - theirs.end,
-                ours.length().min(theirs.length()),
-            );
-            anchors.entry((clocks[first.source], clocks[other.source])).or_default().push(anchor);
+            pairs.entry((clocks[first.source], clocks[other.source])).or_default().push(Anchor {
+                is_all_reduce: first.call.kind == CollectiveKind::AllReduce,
+                end_difference: ours.end - theirs.end,
+                transfer: ours.length().min(theirs.length()),
+            });
         }
     }
     let mut links: HashMap<usize, Vec<Link>> = HashMap::new();
-    for ((from, to), mut anchors) in anchors {
-        if anchors.iter().any(|anchor| anchor.0) {
-            anchors.retain(|anchor| anchor.0);
+    for ((from, to), mut anchors) in pairs {
+        if anchors.iter().any(|anchor| anchor.is_all_reduce) {
+            anchors.retain(|anchor| anchor.is_all_reduce);
         }
-        let median = |of: &dyn Fn(&(bool, Nanos, Nanos)) -> Nanos| {
+        let median = |of: &dyn Fn(&Anchor) -> Nanos| {
             Nanos::median(&mut anchors.iter().map(of).collect::<Vec<_>>())
         };
-        let offset = median(&|anchor| anchor.1);
-        let (spread, transfer) =
-            (median(&|anchor| (anchor.1 - offset).abs()), median(&|anchor| anchor.2));
+        let offset = median(&|anchor| anchor.end_difference);
+        let spread = median(&|anchor| (anchor.end_difference - offset).abs());
+        let transfer = median(&|anchor| anchor.transfer);
         // Ends that scatter more than the transfers last were not of the same collectives.
         if spread <= USUAL_END_SKEW.max(transfer) {
             let link = Link {

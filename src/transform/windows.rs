@@ -12,24 +12,21 @@ pub fn merge_steps(sources: &mut [Summary]) {
     let mut order: Vec<usize> = (0..sources.len()).collect();
     order.sort_by_key(|&index| sources[index].extent.start);
 
-    // A number can recur within a rank: in a log with several runs, or in a second file.
-    let mut seen: HashMap<(Option<u32>, u64), u64> = HashMap::new();
+    // A number can recur within a rank: in a log with several runs, or in a later file. So for each
+    // rank: where its files so far end, and how often each number has come.
+    let mut ranks: HashMap<Option<u32>, (Nanos, HashMap<u64, u64>)> = HashMap::new();
     let mut merged: HashMap<(u64, u64), (Interval, Option<u64>)> = HashMap::new();
     let mut keys = Vec::new();
-    for &index in &order {
+    for index in order.into_iter().filter(|&index| !sources[index].steps.is_empty()) {
         let Summary { source, steps, extent, .. } = &sources[index];
-        // Files of one rank that run side by side, such as copies, hold the same steps.
-        let beside = |&other: &usize| {
-            sources[other].source.rank == source.rank && sources[other].extent.end > extent.start
-        };
-        if !steps.is_empty()
-            && keys.iter().rev().map(|&(other, _)| other).take(1).any(|other| beside(&other))
-        {
-            seen.retain(|&(rank, _), _| rank != source.rank);
+        let (end, seen) = ranks.entry(source.rank).or_default();
+        // Files of one rank that run side by side, as in a comparison, hold the same steps.
+        if std::mem::replace(end, extent.end) > extent.start {
+            seen.clear();
         }
         for step in steps {
             let number = if by_number { step.number } else { 0 };
-            let count = seen.entry((source.rank, number)).or_default();
+            let count = seen.entry(number).or_default();
             let key = (number, std::mem::replace(count, *count + 1));
             let (time, recorded) = merged.entry(key).or_insert((step.window, None));
             *time = time.hull(step.window);

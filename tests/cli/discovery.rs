@@ -46,7 +46,18 @@ fn a_folder_may_mix_formats_and_hold_other_files() {
         [4, "chrome-json"]
     ]);
     assert_eq!(columns(list(&info["sources"]), "rank format"), formats);
-    assert_eq!(list(&info["skipped"]).len(), 10);
+    let skipped = json!([
+        "job/dangling",
+        "job/pipe",
+        "job/all.json",
+        "job/config.json",
+        "job/npkit/npkit_event.h",
+        "job/npkit/npkit_event_trace.json",
+        "job/paddle/envlog.0",
+        "job/paddle/pipeline_profile.json",
+        "job/paddle/pipeline_profile_perfetto.json"
+    ]);
+    assert_eq!(column(list(&info["skipped"]), "path"), skipped);
 }
 
 #[test]

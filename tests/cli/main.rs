@@ -6,6 +6,7 @@ mod analyses;
 mod clocks;
 mod damaged;
 mod discovery;
+mod docs;
 mod drop_ins;
 mod layers;
 mod npkit;

@@ -15,6 +15,7 @@ fn no_input_is_ever_overwritten() {
     scratch.write("rules.toml", "rule = []");
     for arguments in [
         "merge kineto -o hard",
+        "merge - -o hard < hard",
         "merge kineto --ranks 0 -o soft",
         "merge npkit -o npkit/gpu_clock_rate_rank_0",
         "merge npkit --npkit-header npkit/npkit_event.h -o npkit/npkit_event.h",

@@ -39,8 +39,8 @@ pub struct Collector {
     pub tracks: IndexMap<TrackKey, Vec<Slice>, RandomState>,
     pub edges: IndexMap<EdgeKey, Vec<Event>, RandomState>,
     pub points: Vec<FlowPoint>,
-    /// The args of metadata events, by name, pid and tid. Those of a process have no tid.
-    pub metadata: HashMap<(Symbol, Symbol, Symbol), Args>,
+    /// The args of metadata events, by pid and tid, then by name. Those of a process have no tid.
+    pub metadata: HashMap<(Symbol, Symbol), HashMap<String, Args>>,
     /// The first event that may turn out to be untimed.
     pub first_at_zero: Option<Position>,
     /// The kind that each string stands for as a category.
@@ -94,7 +94,10 @@ impl Collector {
                 } else {
                     event.tid
                 };
-                self.metadata.insert((event.name, event.pid, tid), event.args);
+                self.metadata
+                    .entry((event.pid, tid))
+                    .or_default()
+                    .insert(self.strings[event.name].into(), event.args);
             }
             (b'X', Some(start), Some(length)) => {
                 self.add_slice(event, Shape::Span, start, length)?

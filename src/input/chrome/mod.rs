@@ -13,6 +13,7 @@ mod keys;
 mod links;
 mod mend;
 mod pairing;
+mod rows;
 mod scan;
 mod split;
 mod top_level;

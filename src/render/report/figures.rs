@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use super::chart::{Axis, Chart, Colour, Mark, PALETTE, heat};
+use crate::model::Nanos;
 use crate::render::text::shorten;
 
+/// The index of the colour for a rest.
+pub const REST: usize = PALETTE.len() - 1;
 const ROW_HEIGHT: u32 = 24;
 const PLOT_HEIGHT: u32 = 240;
 /// More items than this are drawn as columns, not rows.
@@ -61,7 +64,15 @@ impl Series {
 }
 
 pub fn colour(index: usize) -> Colour {
-    PALETTE[index.min(PALETTE.len() - 1)]
+    PALETTE[index.min(REST)]
+}
+
+pub fn in_millis(title: &str, colour_index: usize, times: impl Iterator<Item = Nanos>) -> Series {
+    Series {
+        name: super::name(title),
+        colour: colour(colour_index),
+        values: times.map(|time| Some(time.as_millis())).collect(),
+    }
 }
 
 /// About four digits.

@@ -1,9 +1,12 @@
 //! The report: one HTML page with no script and nothing to fetch.
 
 mod chart;
+mod collective_charts;
 mod figures;
 mod findings;
 mod sections;
+mod step_charts;
+mod transfer_charts;
 mod tree;
 
 use indexmap::IndexMap;
