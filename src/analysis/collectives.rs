@@ -90,7 +90,7 @@ pub fn analyse(
         ranks.entry(key(index)).or_insert_with(row);
     }
     let mut collectives = Vec::new();
-    for members in match_collectives(sources)
+    for members in match_collectives(sources, |_| true)
         .iter()
         .filter(|members| members.iter().any(|member| keep(member.source, member.call)))
     {

@@ -125,11 +125,7 @@ pub fn analyse(trace: &Trace) -> SourceInfo {
         has_shapes,
         remark: source.remark.clone(),
         diagnostics: Vec::new(),
-        missing: lacks
-            .iter()
-            .filter(|(lacks, _)| *lacks)
-            .map(|(_, advice)| advice.to_string())
-            .collect(),
+        missing: super::lacks(trace, lacks),
         events,
     }
 }

@@ -5,6 +5,7 @@ use clap::Args;
 use super::console;
 use super::flags::{ResultFlags, Selection};
 use crate::analysis::bandwidth::{self, BandwidthQuery};
+use crate::analysis::lack;
 use crate::model::Nanos;
 use crate::render;
 use crate::transform::NumberSet;
@@ -60,7 +61,10 @@ impl Bandwidth {
                 anyhow::bail!("--tids {tids}: no such track has NPKit spans")
             }
             _ if result.events.is_empty() => {
-                anyhow::bail!("the inputs have {}", bandwidth::NO_TRANSFERS)
+                anyhow::bail!(
+                    "the inputs have {}",
+                    lack(bandwidth::NO_TRANSFERS, job.cut.cuts_time())
+                )
             }
             (_, Some(event)) if result.tracks.is_empty() => {
                 let names: Vec<&str> =

@@ -5,6 +5,7 @@ use clap::Args;
 use super::console;
 use super::flags::{ResultFlags, Selection};
 use crate::analysis::collectives;
+use crate::analysis::lack;
 use crate::render;
 
 /// Match collectives across ranks, and name the straggler
@@ -32,7 +33,7 @@ impl Collectives {
         anyhow::ensure!(
             !result.collectives.is_empty(),
             "the inputs have {}",
-            collectives::NO_COLLECTIVES
+            lack(collectives::NO_COLLECTIVES, job.cut.cuts_time())
         );
         self.result.print(
             &result,

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum, value_parser};
 
 use super::flags::{ResultFlags, Selection};
 use super::{UsageError, console};
+use crate::analysis::lack;
 use crate::analysis::layers::{self, LayersQuery, LayersResult, SourceLayers};
 use crate::model::Nanos;
 use crate::pipeline::Job;
@@ -87,7 +88,11 @@ impl Layers {
             } else {
                 ""
             };
-            anyhow::bail!("{} has {}{hint}", sources[0].path, layers::NO_MODULES);
+            anyhow::bail!(
+                "{} has {}{hint}",
+                sources[0].path,
+                lack(layers::NO_MODULES, job.cut.cuts_time())
+            );
         }
         if !self.result.json && !self.result.csv {
             return console::print(|out| write_tables(&sources, style, out));

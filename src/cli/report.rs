@@ -37,7 +37,7 @@ impl Report {
     pub fn run(self) -> anyhow::Result<()> {
         const TOP_KERNELS: usize = 10;
         let steps = self.categories.query(None, TOP_KERNELS)?;
-        let mut job = self.selection.load()?;
+        let mut job = self.categories.load(&self.selection)?;
         job.add_input(&self.categories.rules);
         job.refuse_to_overwrite(&self.output)?;
         let mut file = OutputFile::create(&self.output)?;

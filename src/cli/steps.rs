@@ -9,6 +9,7 @@ use super::{UsageError, console};
 use crate::analysis::rules::Rules;
 use crate::analysis::steps::{self, StepsQuery, StepsResult};
 use crate::error::InFile;
+use crate::pipeline::Job;
 use crate::{input, render};
 
 /// Show where each step's time goes
@@ -55,6 +56,17 @@ enum Assign {
 }
 
 impl StepFlags {
+    pub fn load(&self, selection: &Selection) -> anyhow::Result<Job> {
+        let mut settings = selection.settings()?;
+        settings.cut.by_start = self.assign == Assign::Start;
+        let mut job = Job::load(&selection.inputs.paths, &settings)?;
+        if settings.ranks.is_some() && job.sources.iter().any(|summary| summary.has_jobs) {
+            job.warnings
+                .push("with --ranks, bubbles are measured against the chosen stages alone".into());
+        }
+        Ok(job)
+    }
+
     pub fn query(&self, sequence: Option<usize>, top: usize) -> anyhow::Result<StepsQuery> {
         Ok(StepsQuery {
             rules: read_rules(&self.rules)?,
@@ -84,7 +96,7 @@ fn read_rules(name: &Path) -> anyhow::Result<Rules> {
 impl Steps {
     pub fn run(self) -> anyhow::Result<()> {
         let query = self.categories.query(self.sequence, self.top)?;
-        let mut job = self.selection.load()?;
+        let mut job = self.categories.load(&self.selection)?;
         let result = StepsResult { sources: job.map(|trace| steps::analyse(trace, &query))? };
         console::tell_about(&job);
         if self.result.json || self.result.csv {

@@ -92,7 +92,12 @@ impl Encoder for PerfettoJson {
             let pid = self.next_id();
             // A process's own metadata makes no thread if it names one that follows.
             let first_tid = Value::from(self.last_id + 1);
-            let args = json_common::naming_args(&group.name, index, trace, group.rows[0].track);
+            let args = json_common::naming_args(
+                &before_id(&group.name),
+                index,
+                trace,
+                group.rows[0].track,
+            );
             self.frame.metadata("process_name", &pid, &first_tid, args, out);
             self.frame.metadata(
                 "process_sort_index",
@@ -117,7 +122,7 @@ impl Encoder for PerfettoJson {
                         "thread_name",
                         &pid,
                         &tid,
-                        json_common::naming_args(&name, index, trace, row.track),
+                        json_common::naming_args(&before_id(&name), index, trace, row.track),
                         out,
                     );
                     self.frame.metadata(
@@ -181,6 +186,11 @@ impl Encoder for PerfettoJson {
     fn ending(&self) -> &'static [u8] {
         json_common::ENDING
     }
+}
+
+/// Perfetto prints the fresh id after a name, where `GPU 11` would read as a GPU's number.
+fn before_id(name: &str) -> String {
+    if name.ends_with(')') { name.into() } else { format!("{name} ·") }
 }
 
 fn write_binding(plan: &Plan, ends: &[ArrowEnd], out: &mut Vec<u8>) {

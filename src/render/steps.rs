@@ -19,7 +19,9 @@ pub fn write_tables(result: &StepsResult, out: &mut dyn Write) -> io::Result<()>
     if sources.len() > 1 {
         write_overview(sources, out)?;
     }
-    if sources.len() > DETAILED_SOURCES && sources.iter().all(|source| source.sequence.is_none()) {
+    // A stage's bubble depends on all stages, so --ranks is no way to its details.
+    let needs_details = |source: &SourceSteps| source.sequence.is_some() || source.is_pipeline;
+    if sources.len() > DETAILED_SOURCES && !sources.iter().any(needs_details) {
         return writeln!(
             out,
             "For the details, choose up to {DETAILED_SOURCES} ranks with --ranks, or use --json."

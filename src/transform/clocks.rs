@@ -9,6 +9,9 @@ use crate::model::{CollectiveKind, Nanos, Summary};
 /// Members of one collective end this close together even on a slow network.
 const USUAL_END_SKEW: Nanos = Nanos::from_micros(100);
 
+/// Collectives that merely run at about the same times do not keep ending this close.
+const CLOSE_END_SKEW: Nanos = Nanos::from_micros(25);
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
     /// What to add to the source's times.
@@ -81,6 +84,7 @@ fn clock_of_each(sources: &[Summary]) -> Vec<usize> {
 /// What one collective says about two clocks.
 struct Anchor {
     is_all_reduce: bool,
+    is_numbered: bool,
     end_difference: Nanos,
     transfer: Nanos,
 }
@@ -88,9 +92,7 @@ struct Anchor {
 /// The sound links from each clock.
 fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Link>> {
     let mut pairs: BTreeMap<(usize, usize), Vec<Anchor>> = BTreeMap::new();
-    for members in
-        match_collectives(sources).iter().filter(|members| members[0].call.kind.ends_together())
-    {
+    for members in &match_collectives(sources, CollectiveKind::ends_together) {
         let Some(first) = members.iter().min_by_key(|member| clocks[member.source]) else {
             continue;
         };
@@ -98,6 +100,7 @@ fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Li
             let (ours, theirs) = (first.call.time, other.call.time);
             pairs.entry((clocks[first.source], clocks[other.source])).or_default().push(Anchor {
                 is_all_reduce: first.call.kind == CollectiveKind::AllReduce,
+                is_numbered: first.call.sequence.is_some(),
                 end_difference: ours.end - theirs.end,
                 transfer: ours.length().min(theirs.length()),
             });
@@ -114,8 +117,7 @@ fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Li
         let offset = median(&|anchor| anchor.end_difference);
         let spread = median(&|anchor| (anchor.end_difference - offset).abs());
         let transfer = median(&|anchor| anchor.transfer);
-        // Ends that scatter more than the transfers last were not of the same collectives.
-        if spread <= USUAL_END_SKEW.max(transfer) {
+        if are_sound(&anchors, spread, transfer) {
             let link = Link {
                 anchors: anchors.len(),
                 spread: Reverse(spread),
@@ -129,4 +131,18 @@ fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Li
         }
     }
     links
+}
+
+/// Ends that scatter were not of the same collectives. Without numbers that is the only evidence
+/// there is, so it must be much stronger.
+fn are_sound(anchors: &[Anchor], spread: Nanos, transfer: Nanos) -> bool {
+    if anchors.iter().all(|anchor| anchor.is_numbered) {
+        return spread <= USUAL_END_SKEW.max(transfer);
+    }
+    // Drift widens the spread, but not the steps from one anchor to the next.
+    let mut steps: Vec<Nanos> = anchors
+        .windows(2)
+        .map(|pair| (pair[1].end_difference - pair[0].end_difference).abs())
+        .collect();
+    spread.min(Nanos::median(&mut steps)) <= CLOSE_END_SKEW.max(Nanos::new(transfer.get() / 10))
 }

@@ -8,6 +8,8 @@ use crate::model::{
 #[derive(Clone, Debug, Default)]
 pub struct Cut {
     pub steps: Option<NumberSet>,
+    /// GPU work belongs to the step in which it starts, not to the one that launched it.
+    pub by_start: bool,
     /// From the timeline's start.
     pub from: Option<Nanos>,
     pub to: Option<Nanos>,
@@ -24,6 +26,10 @@ impl Cut {
             start: self.from.map_or(Nanos::MIN, |from| origin + from),
             end: self.to.map_or(Nanos::MAX, |to| origin + to),
         }
+    }
+
+    pub fn cuts_time(&self) -> bool {
+        self.steps.is_some() || self.from.is_some() || self.to.is_some()
     }
 
     fn is_listed(&self, step: &Step) -> bool {
@@ -54,7 +60,8 @@ impl Cut {
     pub fn apply(&self, trace: &mut Trace, origin: Nanos) {
         let window = self.window(origin);
         let drops_kinds = self.drop_python || self.gpu_only || !self.drop_categories.is_empty();
-        if self.steps.is_some() || self.from.is_some() || self.to.is_some() || drops_kinds {
+        trace.is_cut = self.cuts_time();
+        if self.cuts_time() || drops_kinds {
             let in_steps = self.steps.is_some().then(|| self.owned_by_listed_steps(trace));
             let dropped = trace.strings.table(|category| {
                 self.drop_categories.iter().any(|name| name.eq_ignore_ascii_case(category))
@@ -94,7 +101,7 @@ impl Cut {
         let mut of_no_step = 0;
         let mut previous: Option<SliceId> = None;
         for work in trace.gpu_work() {
-            let (track, step) = (work.id.track(), trace.step_of(work));
+            let (track, step) = (work.id.track(), trace.step_by(work, self.by_start));
             let is_kept = step.is_some_and(|index| listed[index]);
             of_no_step += usize::from(step.is_none());
             // An annotation on a stream goes with the first work under it.

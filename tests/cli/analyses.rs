@@ -148,3 +148,20 @@ fn tables_fit_a_terminal() {
         assert!(table.lines().all(|line| line.chars().count() <= 80), "{table}");
     }
 }
+
+#[test]
+fn cuts_neither_change_a_steps_figures_nor_blame_the_recording() {
+    let scratch = worked_case();
+    let second = |flags| {
+        list(&scratch.json(&format!("steps t.json --assign start {flags}"))["sources"][0]["steps"])
+            .last()
+            .cloned()
+    };
+    assert_eq!(second("--steps 2"), second(""));
+    let missing = &scratch.json("steps t.json --from 200us")["sources"][0]["missing"];
+    assert_eq!(*missing, json!(["no GPU events within the cuts", "no steps within the cuts"]));
+    assert_contains(
+        &scratch.ok("steps examples/paddle --ranks 3").stderr,
+        "against the chosen stages alone",
+    );
+}

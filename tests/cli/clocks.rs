@@ -148,3 +148,69 @@ fn npkit_and_gloo_collectives_are_matched_too() {
     );
     assert_eq!(result["straggler"], 1);
 }
+
+fn waits(scratch: &Scratch, arguments: &str) -> Value {
+    columns(
+        list(&scratch.json(&format!("collectives {arguments}"))["ranks"]),
+        "offset_us collectives wait_us",
+    )
+}
+
+#[test]
+fn a_collective_missing_in_the_middle_or_a_whole_cycle_missing_invents_no_wait() {
+    let scratch = Scratch::new();
+    scratch.write_trace("gap/0.json", 0, all_reduces(0..40, 0, 0));
+    scratch.write_trace(
+        "gap/1.json",
+        1,
+        [all_reduces(0..20, 400, 0), all_reduces(21..40, 400, 0)].concat(),
+    );
+    assert_eq!(waits(&scratch, "gap --align collectives"), json!([[0, 39, 0], [-400, 39, 0]]));
+    for (folder, cycle) in [
+        ("order", (|numbers| all_reduces(numbers, 0, 0)) as fn(_) -> _),
+        ("numbers", |numbers| in_group("x", numbers, 0)),
+    ] {
+        for (name, rank, numbers) in [("0a", 0, 0..10), ("0b", 0, 500..510), ("1b", 1, 500..510)] {
+            scratch.write_trace(&format!("{folder}/{name}.json"), rank, cycle(numbers));
+        }
+        assert_eq!(waits(&scratch, folder), json!([[0, 10, 0], [0, 10, 0]]));
+    }
+}
+
+#[test]
+fn a_pipelines_uneven_sends_do_not_disturb_its_all_reduces() {
+    let scratch = Scratch::new();
+    for (rank, clock, sends) in [(0, 0, 1), (1, 0, 3), (2, 400, 2)] {
+        let send = |place: i64| {
+            collectives("ncclDevKernel_SendRecv", 0..10, clock - 310 - 20 * place, 290, |_| {
+                json!({})
+            })
+        };
+        scratch.write_trace(
+            &format!("job/{rank}.json"),
+            rank,
+            (0..sends).flat_map(send).chain(all_reduces(0..10, clock, 0)),
+        );
+    }
+    assert_eq!(offsets(&scratch, "job --align collectives"), json!([0, 0, -400]));
+}
+
+#[test]
+fn ranks_that_only_run_at_similar_times_are_not_aligned() {
+    let scratch = Scratch::new();
+    for (rank, factor) in [(0, 7919), (1, 104_729)] {
+        let call = |number: i64| {
+            kernel(
+                "ncclDevKernel_AllReduce",
+                0,
+                number * 1000 + number * number * number * factor % 397,
+                300,
+            )
+        };
+        scratch.write_trace(&format!("job/{rank}.json"), rank, (0..100).map(call));
+    }
+    assert_contains(
+        &scratch.ok("collectives job --align collectives").stderr,
+        "nothing was shifted",
+    );
+}

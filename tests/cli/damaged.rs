@@ -120,7 +120,7 @@ fn damage_is_mended_in_metadata_and_top_level_keys_in_any_layout() {
         {"ph": "M","name": "thread_name","pid": 1,"tid": 1,"args": {"name": "the "main" one"}},,
         {"name": "f("}")","ph": "X","pid": 1,"tid": 1,"ts": 1,5,"dur": 2},
         {"ph": "X","name": "lost","args": {"a": [1, ,
-        {"ph": "X","name": "after","pid": 1,"tid": 1,"ts": 5,"dur": 1} // a comment
+        {"sf": 1,"ph": "X","name": "after","pid": 1,"tid": 1,"ts": 5,"dur": 1} // a comment
         ],"ERROR": ["x "y"", "z"],"distributedInfo": {"rank": 3}} done"#;
     for layout in [text.to_owned(), text.replace(",\"", ",\r\n\t\""), text.replace("\": ", "\":")] {
         scratch.write("t.json", layout);

@@ -113,7 +113,11 @@ fn by_step_sums_prefills_and_numbers_decodes() {
         ]
         .concat()
     };
-    scratch.write_trace("t.json", 0, (0..).zip(steps).flat_map(step));
+    scratch.write_trace(
+        "t.json",
+        0,
+        (0..).zip(steps).flat_map(step).chain([module("Generate_0", 0, 400)]),
+    );
     let document =
         scratch.json("layers t.json --by-step --context model=tiny --context prompt_len=8");
     let phases: Value = (document.as_object().unwrap().iter())

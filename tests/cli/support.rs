@@ -213,12 +213,12 @@ pub fn windows(trace: &Value) -> Value {
     )
 }
 
-/// The names given by metadata events of one kind.
+/// The names given by metadata events of one kind, without the dot that sets off Perfetto's id.
 pub fn names(trace: &Value, kind: &str) -> Value {
     list(&trace["traceEvents"])
         .iter()
         .filter(|event| event["name"] == kind)
-        .map(|event| event["args"]["name"].clone())
+        .map(|event| event["args"]["name"].as_str().unwrap().trim_end_matches(" ·"))
         .collect()
 }
 

@@ -144,6 +144,14 @@ impl<'a> Forest<'a> {
         self.roots.sort_by_key(|&root| (self.trace[self.modules[root].call].start, root));
     }
 
+    /// When the call began, or the work was launched.
+    pub fn host_start(&self, child: Child) -> Nanos {
+        match child {
+            Child::Module(module) => self.start_of(module),
+            Child::Work { launch, .. } => self.trace[launch].start,
+        }
+    }
+
     pub fn start_of(&self, module: usize) -> Nanos {
         self.trace[self.modules[module].call].start
     }
@@ -219,7 +227,9 @@ fn forward_operators(trace: &Trace) -> HashMap<SliceId, SliceId> {
         let (number, _, forward) = forwards[forwards
             .partition_point(|forward| (forward.0, forward.1) <= (sequence, start))
             .checked_sub(1)?];
-        (number == sequence).then_some((id, forward))
+        // Each thread counts for itself, and nothing ties a backward operator's thread id to a track.
+        let (_, _, first) = forwards[forwards.partition_point(|forward| forward.0 < number)];
+        (number == sequence && first.track() == forward.track()).then_some((id, forward))
     };
     let joins_operators = |flow: &&crate::model::Flow| {
         trace[flow.from].kind == Kind::Op && trace[flow.to].kind == Kind::Op

@@ -44,11 +44,7 @@ pub fn analyse(trace: &Trace, query: LayersQuery) -> Result<SourceLayers> {
         label: trace.source.label(),
         profile: profile(&forest, &forest.roots, requests, query),
         coverage: forest.coverage,
-        missing: lacks
-            .iter()
-            .filter(|(lacks, _)| *lacks)
-            .map(|(_, advice)| advice.to_string())
-            .collect(),
+        missing: super::lacks(trace, lacks),
     })
 }
 
@@ -64,9 +60,20 @@ pub fn analyse_by_step(
         return refuse(NO_MODULES);
     }
     let mut roots = vec![Vec::new(); trace.steps.len()];
-    for &root in &forest.roots {
-        if let Some(index) = step_at(&trace.steps, forest.start_of(root)) {
-            roots[index].push(root);
+    let mut pending: Vec<usize> = forest.roots.iter().rev().copied().collect();
+    while let Some(module) = pending.pop() {
+        let (start, children) = (forest.start_of(module), forest.children(Child::Module(module)));
+        let step = step_at(&trace.steps, start);
+        // A call that goes on for several steps, such as a generation loop, is shared out among them.
+        if children
+            .last()
+            .is_some_and(|&last| step_at(&trace.steps, forest.host_start(last)) != step)
+        {
+            pending.extend(children.iter().rev().filter_map(|child| {
+                if let Child::Module(inner) = child { Some(*inner) } else { None }
+            }));
+        } else if let Some(index) = step {
+            roots[index].push(module);
         }
     }
     let (decodes, prefills): (Vec<_>, Vec<_>) = trace

@@ -71,7 +71,7 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
         (trace.steps.is_empty(), NO_STEPS),
         (
             owned.is_empty() && !trace.steps.is_empty(),
-            "no steps are left: --trim needs at least three with GPU work",
+            "no steps after --trim, which needs at least three with GPU work",
         ),
     ];
     Ok(SourceSteps {
@@ -92,11 +92,7 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
             })
             .transpose()?,
         steps,
-        missing: lacks
-            .iter()
-            .filter(|(lacks, _)| *lacks)
-            .map(|(_, advice)| advice.to_string())
-            .collect(),
+        missing: super::lacks(trace, lacks),
     })
 }
 
@@ -108,11 +104,7 @@ fn collect_work<'a>(trace: &'a Trace, query: &'a StepsQuery) -> Vec<Work<'a>> {
         let name = trace.name(item.slice);
         let (category, role) =
             *classes.entry(item.slice.name).or_insert_with(|| query.rules.classify(name));
-        let step = if query.by_start {
-            step_at(&trace.steps, item.slice.start)
-        } else {
-            trace.step_of(item)
-        };
+        let step = trace.step_by(item, query.by_start);
         work.push(Work { time: item.slice.interval(), name, category, role, step });
     }
     work.extend(trace.slices().filter(|slice| slice.kind == Kind::Job).map(|job| Work {

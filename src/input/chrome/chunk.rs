@@ -15,8 +15,9 @@ use crate::error::Error;
 use crate::limits;
 use crate::model::{Diagnostics, Position, Problem, Symbol};
 
+/// An object that starts with an event's key, or soon has a phase.
 pub static EVENT_START: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)^\{\s{0,200}"(ph|name|cat|pid|tid|ts|dur|args|bp|cname)"\s{0,200}:"#)
+    Regex::new(r#"(?-u)^\{\s{0,200}"(?:name|cat|pid|tid|ts|dur|args|(?:[^{}]{0,200}")?ph)"\s*:"#)
         .unwrap()
 });
 static ARRAY_END: LazyLock<Regex> =
@@ -86,11 +87,12 @@ pub fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
             .count();
         let boundary = brace - separator;
         let previous = *bytes[..boundary].last()?;
-        let first_key = EVENT_START
-            .captures(&bytes[brace..])
-            .filter(|_| previous != b':' && previous != b'[')?;
+        (!matches!(previous, b':' | b'[') && EVENT_START.is_match(&bytes[brace..])).then_some(())?;
         let starts_line = bytes[boundary..brace].contains(&b'\n');
-        (previous == b'}' || starts_line || &first_key[1] == b"ph").then_some(boundary)
+        (previous == b'}'
+            || starts_line
+            || bytes[brace + 1..].trim_ascii_start().starts_with(b"\"ph\""))
+        .then_some(boundary)
     })
 }
 

@@ -41,6 +41,8 @@ pub struct Mender<'a> {
 struct StringEnd {
     at: usize,
     inner_quotes: usize,
+    /// A quotation inside the string has begun and not ended.
+    is_quoting: bool,
     has_bad_escape: bool,
 }
 
@@ -175,10 +177,15 @@ impl<'a> Mender<'a> {
     /// Of the quotes that are followed by what may follow a value, the best is the first before
     /// which quotes pair up and brackets balance.
     fn string_end(&self, place: Place, with_escapes: bool) -> Option<StringEnd> {
-        let mut end = StringEnd { at: self.at + 1, inner_quotes: 0, has_bad_escape: false };
+        let mut end = StringEnd {
+            at: self.at + 1,
+            inner_quotes: 0,
+            is_quoting: false,
+            has_bad_escape: false,
+        };
         let (mut brackets, mut limit) = (0i64, self.bytes.len());
         let mut fallback: Option<StringEnd> = None;
-        let pairs_up = |end: StringEnd| end.inner_quotes.is_multiple_of(2);
+        let pairs_up = |end: StringEnd| !end.is_quoting;
         while end.at < limit {
             match self.bytes[end.at] {
                 b'\\' if with_escapes => match escape_length(&self.bytes[end.at..]) {
@@ -198,6 +205,9 @@ impl<'a> Mender<'a> {
                         }
                     }
                     end.inner_quotes += 1;
+                    // A quote right after a word, as in `5" disk`, opens nothing.
+                    end.is_quoting =
+                        !end.is_quoting && !self.bytes[end.at - 1].is_ascii_alphanumeric();
                 }
                 _ => {}
             }
@@ -287,7 +297,7 @@ mod tests {
     fn each_kind_of_damage_is_mended_wherever_it_stands() {
         for (damaged, expected) in [
             (r#"{"a":"say "hi", "x": 3","b":1}"#, json!({"a": r#"say "hi", "x": 3"#, "b": 1})),
-            (r#"{"a":"5" disk","b":"c"}"#, json!({"a": "5\" disk", "b": "c"})),
+            (r#"{"a":"5" disk","b":"3" tape"}"#, json!({"a": "5\" disk", "b": "3\" tape"})),
             (r#"{"a":["f("x", "y")","z"]}"#, json!({"a": [r#"f("x", "y")"#, "z"]})),
             (r#"{"a":"["0", "1"]","b":2}"#, json!({"a": r#"["0", "1"]"#, "b": 2})),
             (r#"{"a":"f("}")","b":2}"#, json!({"a": "f(\"}\")", "b": 2})),
