@@ -55,6 +55,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn advising(self, advice: &str) -> Self {
+        Self { cause: Cause::Message(format!("{} ({advice})", self.cause)), ..self }
+    }
+
     pub(crate) fn reason(&self) -> String {
         format!("{}{}", prefix(self.position), self.cause)
     }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::stream::Stream;
-use super::{ADAPTERS, Item, folder_of, lower_case_name};
+use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name};
 use crate::error::{Error, InFile, Result};
 
 const HEAD_BYTES: usize = 16 << 10;
@@ -27,6 +27,10 @@ pub struct Skipped {
 impl Skipped {
     pub fn new(path: &Path, reason: impl Into<String>) -> Self {
         Self { path: path.to_owned(), reason: reason.into(), is_notable: false }
+    }
+
+    pub fn derived(path: &Path) -> Self {
+        Self::new(path, "merged or converted output beside its originals")
     }
 }
 
@@ -57,6 +61,14 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
         found.admit(&candidates);
     }
     let mut claimed = std::mem::take(&mut found.items);
+    // A shell expands a glob into inputs of their own. Our output is judged later, source by source.
+    let originals = claimed.iter().filter(|item| item.is_original());
+    let folders: HashSet<PathBuf> =
+        originals.map(|item| folder_of(&item.path).to_owned()).collect();
+    let is_copy = |item: &mut Item| {
+        item.claim.maker == Maker::OtherTool && folders.contains(folder_of(&item.path))
+    };
+    found.skipped.extend(claimed.extract_if(.., is_copy).map(|item| Skipped::derived(&item.path)));
     for adapter in ADAPTERS {
         let own = claimed.extract_if(.., |item| item.adapter.name() == adapter.name()).collect();
         found.items.extend(adapter.arrange(own)?);
@@ -65,11 +77,17 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
     Ok(found)
 }
 
-fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
+pub fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
     natord::compare(&a.to_string_lossy(), &b.to_string_lossy()).then_with(|| a.cmp(b))
 }
 
 impl Discovery {
+    /// All files that were meant as inputs, readable or not.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let readable = self.items.iter().flat_map(|item| &item.files).map(PathBuf::as_path);
+        readable.chain(self.failures.iter().filter_map(Error::path))
+    }
+
     fn skip(&mut self, path: &Path, reason: impl Into<String>) {
         self.skipped.push(Skipped::new(path, reason));
     }
@@ -125,10 +143,15 @@ impl Discovery {
                 }
                 Ok(entry) => self.skip(entry.path(), "not a regular file"),
                 Err(error) => {
+                    let path = error.path().unwrap_or(start);
                     let reason = error
                         .io_error()
                         .map_or("a loop of symbolic links".into(), ToString::to_string);
-                    self.skip(error.path().unwrap_or(start), reason);
+                    if has_trace_name(path) {
+                        self.failures.push(Error::new(reason).in_file(path));
+                    } else {
+                        self.skip(path, reason);
+                    }
                 }
             }
         }
@@ -138,13 +161,12 @@ impl Discovery {
     /// Takes in the files of one input.
     fn admit(&mut self, candidates: &[Candidate]) {
         let results: Vec<_> = candidates.par_iter().map(recognise).collect();
-        let is_original = |item: &Item| !item.claim.derived && !item.claim.doubtful;
-        let has_originals = results.iter().flatten().flatten().any(is_original);
+        let has_originals = results.iter().flatten().flatten().any(Item::is_original);
         for (candidate, result) in candidates.iter().zip(results) {
             let path = &candidate.path;
             match result {
-                Ok(Some(item)) if item.claim.derived && has_originals => {
-                    self.skip(path, "merged or converted output beside its originals");
+                Ok(Some(item)) if item.claim.maker != Maker::Profiler && has_originals => {
+                    self.skipped.push(Skipped::derived(path));
                 }
                 Ok(Some(item)) => self.items.push(item),
                 Ok(None) if candidate.named => {
@@ -161,7 +183,8 @@ impl Discovery {
 /// An unreadable or empty file of this name is a lost rank, not a bystander.
 fn has_trace_name(path: &Path) -> bool {
     let name = lower_case_name(path);
-    [".json", ".json.gz", ".json.zst", ".jsonl"].iter().any(|suffix| name.ends_with(suffix))
+    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    name.ends_with(".json") || ADAPTERS.iter().any(|adapter| adapter.claim_name(name).is_some())
 }
 
 fn recognise(candidate: &Candidate) -> Result<Option<Item>> {
@@ -194,6 +217,11 @@ fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
         if whole && head.trim_ascii().is_empty() {
             let damage = stream.damage.map_or("", |_| " or its compression is damaged");
             return Err(Error::new(format!("the file is empty{damage}")));
+        }
+        if head.iter().all(|&byte| byte == 0) {
+            return Err(Error::new(
+                "the file starts with nothing but zero bytes, as after a crash",
+            ));
         }
         let claimed = ADAPTERS
             .iter()

@@ -15,7 +15,7 @@ use std::sync::Mutex;
 pub use discover::{Discovery, Skipped, discover};
 pub use npkit::{EventIds, PRESET_NAMES as NPKIT_PRESETS, dump_in};
 pub use paddle::{LogChoice, PaddleLog, logs_in};
-pub use ranks::{missing_ranks, settle_ranks};
+pub use ranks::{copies_beside_originals, missing_ranks, settle_ranks};
 pub use stream::read_small_text;
 
 use crate::error::{InFile, Result};
@@ -48,11 +48,19 @@ trait Adapter: Sync {
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Claim {
-    /// Made from other traces, by us or by another tool.
-    derived: bool,
+    maker: Maker,
     /// Only reading it will tell whether it is a trace.
     doubtful: bool,
     rank: Option<u32>,
+}
+
+/// What wrote a file. All but a profiler made it from other traces.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Maker {
+    #[default]
+    Profiler,
+    Tracebraid,
+    OtherTool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -126,6 +134,10 @@ impl Item {
             diagnostics: Diagnostics::default(),
             pipe: Mutex::new(None),
         }
+    }
+
+    fn is_original(&self) -> bool {
+        self.claim.maker == Maker::Profiler && !self.claim.doubtful
     }
 
     fn open(&self) -> Result<Stream> {

@@ -1,19 +1,51 @@
-//! Ranks that can only be settled once every source is known.
+//! What can only be settled once every source is known: which are copies, and whose they are.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::path::Path;
 
-use super::file_name;
-use crate::model::{RankOrigin, Source};
+use super::discover::natural_order;
+use super::{file_name, folder_of, lower_case_name};
+use crate::model::{Interval, RankOrigin, Source, Summary};
+
+/// For each source, whether it was read back from our output while its original, in the same
+/// folder, is a source too.
+pub fn copies_beside_originals(sources: &[&Summary]) -> Vec<bool> {
+    let recorded = |summary: &Summary| summary.extent.shifted(-summary.source.offset);
+    let mut originals: HashMap<(&Path, String), Vec<Interval>> = HashMap::new();
+    for summary @ Summary { source, .. } in sources {
+        if source.original_name.is_none() {
+            originals
+                .entry((folder_of(&source.path), source.name()))
+                .or_default()
+                .push(recorded(summary));
+        }
+    }
+    let is_copy = |summary @ Summary { source, .. }: &&Summary| {
+        let named = source.original_name.clone().map(|name| (folder_of(&source.path), name));
+        let times = named.and_then(|key| originals.get(&key));
+        times.is_some_and(|times| times.iter().any(|time| time.encloses(recorded(summary))))
+    };
+    sources.iter().map(is_copy).collect()
+}
 
 /// Gives each source without a rank the lowest one that is free, and tells apart the sources
-/// that share one. `sources` is in natural order; `unread` are ranks whose files were left out.
-pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32]) {
-    let taken: HashSet<u32> =
-        sources.iter().filter_map(|source| source.rank).chain(unread.iter().copied()).collect();
+/// that share one. `sources` is in natural order. Files that were left out keep their ranks:
+/// `unread` holds those that are known, and `failed` the files that could not be read.
+pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec<&Path>) {
+    let named_rank = |path: &Path| file_name::rank(&lower_case_name(path));
+    let taken: HashSet<u32> = (sources.iter().filter_map(|source| source.rank))
+        .chain(unread.iter().copied())
+        .chain(failed.iter().filter_map(|path| named_rank(path)))
+        .collect();
+    failed.sort_by(|a, b| natural_order(a, b));
+    let mut failed = failed.into_iter().filter(|path| named_rank(path).is_none()).peekable();
     let mut free = (0..).filter(|rank| !taken.contains(rank));
     let mut workers = HashMap::new();
     for source in sources.iter_mut().filter(|source| source.rank.is_none()) {
+        while failed.next_if(|path| natural_order(path, &source.path).is_lt()).is_some() {
+            free.next();
+        }
         if source.rank_origin == RankOrigin::Order {
             source.rank = match file_name::worker(&source.path) {
                 Some(worker) => *workers.entry(worker).or_insert_with(|| free.next()),

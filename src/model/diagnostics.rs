@@ -93,7 +93,7 @@ problems! {
         "A newer PyTorch quotes them.";
     DecimalComma: Repair, "numbers with a decimal comma or grouped digits were respelled",
         "Record with LC_NUMERIC=C.";
-    StrayPunctuation: Repair, "stray or missing commas were corrected",
+    StrayPunctuation: Repair, "stray brackets, or stray or missing commas, were corrected",
         "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
     Noise: Repair, "comments or other text around the JSON were ignored",
         "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
@@ -111,6 +111,8 @@ problems! {
         "No harm if they were empty, as most are.";
     FullBuffer: Odd, "event files are full, so later records were probably dropped",
         "Record fewer event types or a shorter run.";
+    OnlyWarmup: Odd, "GPU buffers hold no more runs than the warm-up, so nothing of them is left",
+        "Lower the number of warm-up runs.";
     EarlyGpuWork: Odd, "GPU events start before their launch; they are kept as recorded",
         "The GPU's clock was converted badly; do not trust launch latencies.";
     OverlongKernel: Odd, "kernels last over many later ones on their stream; they are kept as recorded",

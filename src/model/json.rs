@@ -2,6 +2,12 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// How `serde_json` hands over a lone surrogate.
+static SURROGATE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\xED[\xA0-\xBF].").unwrap());
 
 /// The members of an object: each key without its quotes, and the text of its value.
 pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -56,7 +62,8 @@ pub fn unescape(content: &[u8]) -> Cow<'_, str> {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            let bytes = SURROGATE.replace_all(bytes, "\u{fffd}".as_bytes());
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
         }
     }
 
@@ -127,6 +134,7 @@ mod tests {
         assert_eq!(members(object).count(), 4);
         assert_eq!(get_number(object, "n"), Some(7));
         assert_eq!(get_text(object, "s").unwrap(), "😀\n");
+        assert_eq!(unescape(br"a\ud800b\udc00"), "a\u{fffd}b\u{fffd}");
         assert_eq!(elements(b"[[1,2],[],3]").collect::<Vec<_>>(), [&b"[1,2]"[..], b"[]", b"3"]);
     }
 }

@@ -4,10 +4,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Device, InputFormat, Nanos, RankOrigin, Source, Summary, Trace, TrackKind};
+use super::{
+    Device, InputFormat, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, Trace,
+    TrackKind,
+};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
+/// With more steps the key could outgrow what a reader takes; they are then found anew.
+const RECORDED_STEPS: usize = 200_000;
 
 /// The top-level `tracebraid` key.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -30,6 +35,25 @@ pub struct ManifestSource {
     /// What was added to the recorded times.
     pub offset_ns: i64,
     pub numbered_steps: bool,
+    /// A cut can take the markers away, or the steps that the others were counted from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<ManifestStep>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ManifestStep {
+    pub number: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
+    /// From the origin.
+    pub start_ns: i64,
+    /// For how long host work is the step's; `null` for a source's last step.
+    pub owns_ns: Option<i64>,
+    pub wall_ns: i64,
+    /// To the end of what the step owns.
+    pub window_ns: i64,
 }
 
 /// The `tracebraid` arg of a `thread_name` event: the source track that the row shows.
@@ -49,8 +73,10 @@ pub struct TrackIdentity {
 }
 
 impl Manifest {
-    pub fn new(sources: &[Summary], origin: Nanos) -> Self {
-        let record = |Summary { source, .. }: &Summary| ManifestSource {
+    pub fn new(sources: &[Summary], origin: Nanos, is_shown: impl Fn(&Step) -> bool) -> Self {
+        let all_steps = sources.iter().flat_map(|summary| &summary.steps);
+        let have_room = all_steps.filter(|step| is_shown(step)).count() <= RECORDED_STEPS;
+        let record = |Summary { source, steps, .. }: &Summary| ManifestSource {
             name: source.name(),
             rank: source.rank,
             rank_from: source.rank_origin,
@@ -59,6 +85,9 @@ impl Manifest {
             devices: source.devices.clone(),
             offset_ns: source.offset.get(),
             numbered_steps: source.numbered_steps,
+            steps: (steps.iter().filter(|step| have_room && is_shown(step)))
+                .map(|step| ManifestStep::new(step, origin))
+                .collect(),
         };
         Self {
             version: FORMAT_VERSION,
@@ -67,22 +96,69 @@ impl Manifest {
         }
     }
 
-    pub fn into_sources(self) -> Vec<Source> {
-        // A rank that only counted one output's inputs would clash with that of the next output.
+    pub fn move_origin(&mut self, from: Nanos, to: Nanos) {
+        self.origin_ns = to.get().to_string();
+        for step in self.sources.iter_mut().flat_map(|source| &mut source.steps) {
+            step.start_ns = (Nanos::new(step.start_ns) + from - to).get();
+        }
+    }
+
+    /// A trace with no events yet for each source.
+    pub fn into_traces(self, origin: Nanos) -> Vec<Trace> {
         let is_alone = self.sources.len() == 1;
-        let restore = |source: ManifestSource| Source {
-            original_name: Some(source.name),
-            format: InputFormat::Tracebraid,
-            rank: source.rank.filter(|_| !is_alone || source.rank_from != RankOrigin::Order),
-            rank_origin: source.rank_from,
-            world_size: source.world_size,
-            host: source.host,
-            devices: source.devices,
-            offset: Nanos::new(source.offset_ns),
-            numbered_steps: source.numbered_steps,
-            ..Source::default()
+        let restore = |source: ManifestSource| {
+            // Each converted file with no rank of its own is rank 0, and would clash with the next.
+            let is_default =
+                is_alone && source.rank_from == RankOrigin::Order && source.rank == Some(0);
+            let counts_from_zero =
+                source.steps.iter().map(|step| step.number).eq(0..source.steps.len() as u64);
+            let mut steps: Vec<Step> =
+                source.steps.iter().map(|step| step.restore(origin)).collect();
+            steps.sort_by_key(|step| step.owns.start);
+            let source = Source {
+                original_name: Some(source.name),
+                format: InputFormat::Tracebraid,
+                rank: source.rank.filter(|_| !is_default),
+                rank_origin: source.rank_from,
+                world_size: source.world_size,
+                host: source.host,
+                devices: source.devices,
+                offset: Nanos::new(source.offset_ns),
+                numbered_steps: source.numbered_steps || !counts_from_zero,
+                ..Source::default()
+            };
+            Trace { source, steps, ..Trace::default() }
         };
         self.sources.into_iter().map(restore).collect()
+    }
+}
+
+impl ManifestStep {
+    fn new(step: &Step, origin: Nanos) -> Self {
+        Self {
+            number: step.number,
+            phase: step.phase,
+            requests: step.requests,
+            start_ns: (step.owns.start - origin).get(),
+            owns_ns: (step.owns.end != Nanos::MAX).then(|| step.owns.length().get()),
+            wall_ns: step.wall.get(),
+            window_ns: step.window.length().get(),
+        }
+    }
+
+    fn restore(&self, origin: Nanos) -> Step {
+        let start = origin + Nanos::new(self.start_ns);
+        let after = |length: i64| start + Nanos::new(length.max(0));
+        let window = Interval { start, end: after(self.window_ns) };
+        Step {
+            number: self.number,
+            phase: self.phase,
+            requests: self.requests,
+            owns: Interval { start, end: self.owns_ns.map_or(Nanos::MAX, after) },
+            wall: Nanos::new(self.wall_ns.max(0)),
+            window,
+            merged: window,
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! Steps: what each owns in one source, and the windows drawn across sources.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Interval, Nanos};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Prefill,
@@ -48,8 +50,12 @@ pub struct Step {
 
 impl Step {
     pub fn shift(&mut self, by: Nanos) {
+        let is_last = self.owns.end == Nanos::MAX;
         for interval in [&mut self.owns, &mut self.window, &mut self.merged] {
             *interval = interval.shifted(by);
+        }
+        if is_last {
+            self.owns.end = Nanos::MAX;
         }
     }
 }

@@ -45,8 +45,8 @@ impl ChromeJson {
     fn begin(&mut self, trace: &Trace, out: &mut Vec<u8>) {
         let mut keys = Vec::new();
         if self.is_single() {
+            self.header.manifest.move_origin(self.header.origin, trace.time_base);
             self.header.origin = trace.time_base;
-            self.header.manifest.origin_ns = trace.time_base.get().to_string();
             for (key, value) in &trace.metadata {
                 json::write_string(key, &mut keys);
                 write_spaced(&[b":", &value[..], b",\n"].concat(), &mut keys);

@@ -24,7 +24,7 @@ pub use pftrace::Pftrace;
 pub use sink::Sink;
 
 use crate::error::Result;
-use crate::model::{Nanos, StepWindow, Summary, Trace};
+use crate::model::{Manifest, Nanos, StepWindow, Trace};
 
 /// Slices in one piece: enough to pay for a task, few enough to stay in a core's cache.
 const PIECE_SLICES: usize = 4096;
@@ -71,15 +71,9 @@ impl Format {
 
 /// What holds for the whole output.
 pub struct Header {
-    pub manifest: crate::model::Manifest,
+    pub manifest: Manifest,
     pub origin: Nanos,
     pub windows: Vec<StepWindow>,
-}
-
-impl Header {
-    pub fn new(sources: &[Summary], origin: Nanos, windows: Vec<StepWindow>) -> Self {
-        Self { manifest: crate::model::Manifest::new(sources, origin), origin, windows }
-    }
 }
 
 /// Some slices of one track.

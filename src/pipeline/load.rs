@@ -16,7 +16,13 @@ const HELD_BYTES: usize = 180 << 20;
 
 impl Job {
     pub fn load(inputs: &[PathBuf], settings: &Settings) -> Result<Self> {
-        let mut job = Self::read(input::discover(inputs)?, settings)?;
+        let found = input::discover(inputs)?;
+        let has_several = found.items.len() + found.failures.len() > 1;
+        let files: Vec<PathBuf> = found.files().map(PathBuf::from).collect();
+        let mut job = Self::read(found, settings).map_err(|error| {
+            let is_of_one = has_several && files.iter().any(|file| error.path() == Some(file));
+            if is_of_one { error.advising("--keep-going goes on without it") } else { error }
+        })?;
         if job.sources.is_empty() {
             return Err(job.why_empty(inputs, settings));
         }
@@ -37,17 +43,12 @@ impl Job {
     }
 
     pub(super) fn read(found: Discovery, settings: &Settings) -> Result<Self> {
+        let input_files =
+            found.files().map(PathBuf::from).chain(settings.read.header_path().cloned()).collect();
         let Discovery { items, skipped, mut failures } = found;
         if !settings.keep_going && !failures.is_empty() {
             return Err(failures.remove(0));
         }
-        let input_files = items
-            .iter()
-            .flat_map(|item| &item.files)
-            .chain(settings.read.header_path())
-            .cloned()
-            .chain(failures.iter().filter_map(|error| error.path().map(PathBuf::from)))
-            .collect();
         let is_wanted =
             |rank: u32| settings.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank));
         let (items, unread): (Vec<Item>, Vec<Item>) =
@@ -87,10 +88,12 @@ impl Job {
             }
         }
 
+        job.skip_copies(&mut read);
         let unread: Vec<u32> = unread.iter().filter_map(Item::rank).collect();
         input::settle_ranks(
             &mut read.iter_mut().map(|(summary, _)| &mut summary.source).collect::<Vec<_>>(),
             &unread,
+            job.failures.iter().filter_map(Error::path).collect(),
         );
         read.retain(|(summary, _)| {
             settings.ranks.is_none() || summary.source.rank.is_some_and(is_wanted)
@@ -137,6 +140,16 @@ impl Job {
             sources.push((summary, self.store.park(trace)?));
         }
         Ok(Ok(sources))
+    }
+
+    fn skip_copies(&mut self, read: &mut Vec<(Summary, Parked)>) {
+        let summaries: Vec<&Summary> = read.iter().map(|(summary, _)| summary).collect();
+        let mut are_copies = input::copies_beside_originals(&summaries).into_iter();
+        for (Summary { source, .. }, _) in read.extract_if(.., |_| are_copies.next() == Some(true))
+        {
+            let reason = format!("its copy of {}, which is an input too", source.name());
+            self.skipped.push(Skipped::new(&source.path, reason));
+        }
     }
 
     /// A source with no events is a failure if damage took them, else only worth a warning.

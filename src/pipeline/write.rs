@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Job;
 use crate::error::{Error, Result};
+use crate::model::{Manifest, Step};
 use crate::output::{
     ChromeJson, Encoder, Format, Header, OutputFile, PerfettoJson, Pftrace, Piece, Sink,
 };
@@ -46,10 +47,16 @@ impl Job {
                            slices; the offsets are recorded in the output, and .pftrace keeps the gaps";
             self.warnings.push(message.into());
         }
-        let windows =
-            transform::step_windows(&self.sources, |step| self.cut.shows_step(step, self.origin));
-        let steps = windows.len();
-        let header = Header::new(&self.sources, self.origin, windows);
+        let is_shown = |step: &Step| self.cut.shows_step(step, self.origin);
+        let is_read_back = format != Format::Pftrace;
+        let header = Header {
+            manifest: Manifest::new(&self.sources, self.origin, |step| {
+                is_read_back && is_shown(step)
+            }),
+            origin: self.origin,
+            windows: transform::step_windows(&self.sources, is_shown),
+        };
+        let steps = header.windows.len();
         let mut sink = Sink::new(file)?;
         let written = match format {
             Format::PerfettoJson => self.encode(PerfettoJson::new(header), &mut sink),

@@ -4,6 +4,7 @@ pub mod bandwidth;
 pub mod collectives;
 pub mod csv;
 pub mod info;
+mod json;
 pub mod layers;
 pub mod notices;
 pub mod report;
@@ -13,11 +14,4 @@ pub mod steps;
 pub mod table;
 pub mod text;
 
-use std::io::{self, Write};
-
-use serde::Serialize;
-
-pub fn write_json(result: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, result)?;
-    writeln!(out)
-}
+pub use json::write_json;

@@ -6,10 +6,13 @@ use serde::Serialize;
 
 use crate::model::Nanos;
 
-/// Spells out whatever could steer a terminal or reorder a line.
+/// Whether a character could steer a terminal or reorder a line.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out the active characters.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_active) {
         return text.into();
     }

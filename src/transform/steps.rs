@@ -78,6 +78,8 @@ pub fn find_steps(trace: &mut Trace, rule: &StepRule) {
             .unwrap_or_default()
     };
     let found = match rule {
+        // Our own output records its steps.
+        StepRule::Automatic if !trace.steps.is_empty() => return,
         StepRule::Automatic => {
             let steps = job_steps(trace);
             if !steps.is_empty() {

@@ -235,3 +235,89 @@ fn input_past_a_limit_is_refused() {
     scratch.fails("info twice.json", "more events follow the trace");
     assert!(!scratch.path("out.json").exists());
 }
+
+#[test]
+fn an_event_torn_at_any_byte_costs_only_itself() {
+    let scratch = Scratch::new();
+    let [first, second, third] = [1, 2, 3].map(|start| host("cpu_op", "whole", start, 1));
+    let torn = r#"{"ph":"X","name":"torn","args":{"grid":[1,{"a":2}],"b":true},"ts":7"#;
+    for length in 1..torn.len() {
+        let torn = &torn[..length];
+        let object = format!("{{\"traceEvents\":[{first},\n{torn}\n{second},\n{third}]}}");
+        scratch.write(format!("in/object{length}.json"), object);
+        scratch.write(
+            format!("in/lines{length}.json"),
+            format!("{first}\n{torn}\n{second}\n{third}\n"),
+        );
+    }
+    let info = scratch.json("info in");
+    assert_eq!(list(&info["sources"]).len(), 2 * (torn.len() - 1));
+    for source in list(&info["sources"]) {
+        assert_eq!(source["events"]["op"], 3, "{source}");
+        let losses = list(&source["diagnostics"]).iter().filter(|row| row["severity"] == "loss");
+        assert_eq!(columns(losses, "kind count"), json!([["skipped_event", 1]]), "{source}");
+    }
+}
+
+#[test]
+fn stray_brackets_end_neither_the_events_nor_the_file() {
+    let scratch = Scratch::new();
+    let [first, last] = [1, 3].map(|start| host("cpu_op", "whole", start, 1));
+    let rest = r#""ph":"X","pid":1,"tid":1,"ts":2,"dur":1"#;
+    for (middle, name) in [
+        (format!(r#"{{"name":"f("}}]")",{rest}}}"#), Some(r#"f("}]")"#)),
+        (format!(r#"{{"name":"kept",{rest}}}]"#), Some("kept")),
+        (format!(r#"{{"name":"kept",{rest}}}]}}"#), Some("kept")),
+        (format!(r#"{{"name":"lost"}}],"args":{{"grid":[1]}},{rest}}}"#), None),
+    ] {
+        let tail = r#""traceName":"run"}.json","baseTimeNanoseconds":5000"#;
+        scratch
+            .write("t.json", format!("{{\"traceEvents\":[{first},\n{middle},\n{last}],{tail}}}"));
+        let repaired =
+            validated(&scratch.ok("merge t.json --format chrome-json -o -").stdout, "chrome-json");
+        let expected: Vec<_> = ["whole", "whole"].into_iter().chain(name).collect();
+        let mut found: Vec<_> =
+            slices(&repaired).iter().map(|slice| slice["name"].as_str().unwrap()).collect();
+        found.sort_by_key(|&name| name != "whole");
+        assert_eq!(found, expected, "{middle}");
+        assert_eq!(
+            columns([&repaired], "traceName baseTimeNanoseconds"),
+            json!([["run\"}.json", 5000]])
+        );
+    }
+    // Valid, though it looks as if events went on.
+    scratch.write("t.json", json!({"traceEvents": [first], "others": [{}, last]}).to_string());
+    assert_eq!(slices(&scratch.merge("t.json --strict")).len(), 1);
+}
+
+#[test]
+fn log_lines_before_a_trace_may_hold_brackets() {
+    let scratch = Scratch::new();
+    let events = json!([host("cpu_op", "a", 1, 1)]);
+    let object = json!({"distributedInfo": {"rank": 3}, "traceEvents": events});
+    for noise in ["[{rank0}] saving", r#"INFO [{"lr": 0.1}]"#, r#"{"step": 7, "token": "}"}"#] {
+        for (trace, rank) in [(&events, 0), (&object, 3)] {
+            scratch.write("t.json", format!("{noise}\n{trace}"));
+            let merged = scratch.merge("t.json");
+            assert_eq!(
+                (slices(&merged).len(), &merged["tracebraid"]["sources"][0]["rank"]),
+                (1, &json!(rank))
+            );
+            assert_eq!(scratch.diagnostics("t.json"), json!({"noise": 1}), "{noise}");
+        }
+    }
+}
+
+#[test]
+fn the_rank_is_saved_from_a_key_beyond_repair() {
+    let scratch = Scratch::new();
+    let info = r#""distributedInfo": {"rank": 1, "world_size": 2, "pg_config": [{]"#;
+    scratch
+        .write("t.json", format!("{{{info}, \"traceEvents\": [{}]}}", host("cpu_op", "a", 1, 1)));
+    let merged = scratch.merge("t.json");
+    assert_eq!(
+        columns(list(&merged["tracebraid"]["sources"]), "rank rank_from world_size"),
+        json!([[1, "trace", 2]])
+    );
+    assert_eq!(scratch.diagnostics("t.json")["skipped_metadata"], 1);
+}

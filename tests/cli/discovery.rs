@@ -152,3 +152,30 @@ fn convert_mirrors_folders_and_goes_past_a_bad_file() {
     );
     assert!(!scratch.path("clash").exists());
 }
+
+#[test]
+fn a_lost_rank_is_a_failure_and_keeps_its_number() {
+    for make in ["head -c 99 /dev/zero > job/b.json", "ln -s gone job/b.json"] {
+        let scratch = Scratch::new();
+        scratch.write("job/a.json", bare_trace());
+        scratch.write("job/c.json", bare_trace());
+        scratch.must(&format!("touch job/metrics.jsonl; {make}"));
+        scratch.fails("merge job -o out.json", "(--keep-going goes on without it)");
+        assert_eq!(ranks(&scratch, "job --keep-going"), json!([0, 2]), "{make}");
+    }
+}
+
+#[test]
+fn a_glob_that_the_shell_expands_doubles_no_rank() {
+    let scratch = Scratch::new();
+    for name in ["a", "b"] {
+        scratch.write(format!("job/{name}.json"), bare_trace());
+    }
+    scratch.ok("merge job/*.json -o job/both.json");
+    scratch.write("job/merged-1.json", bare_trace());
+    let paths = |inputs: &str| {
+        columns(list(&scratch.json(&format!("info {inputs}"))["sources"]), "rank path")
+    };
+    assert_eq!(paths("job/*.json"), json!([[0, "job/a.json"], [1, "job/b.json"]]));
+    assert_eq!(paths("job/a.json job/both.json"), json!([[0, "job/a.json"], [1, "job/both.json"]]));
+}

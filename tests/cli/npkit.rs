@@ -70,6 +70,7 @@ fn each_sync_sets_the_clock_and_an_event_may_be_older_than_it() {
         json!([["ALL_REDUCE_RING", 0, 15], ["ALL_REDUCE_RING", 110.001, 2]])
     );
     assert_eq!(spans(&scratch, "--npkit-warmup 1"), json!([["ALL_REDUCE_RING", 0.001, 2]]));
+    assert_eq!(scratch.diagnostics("examples/npkit --npkit-warmup 999")["only_warmup"], 2);
 }
 
 #[test]

@@ -295,3 +295,54 @@ fn sources_years_apart_keep_their_slices() {
     let query = "select count(*), sum(dur), (select sum(value) from stats where severity != 'info') from slice where category is not 'step'";
     assert_eq!(scratch.sql("out.json", query), scratch.sql("out.pftrace", query));
 }
+
+#[test]
+fn a_cut_output_keeps_its_ranks_and_step_numbers() {
+    let scratch = Scratch::new();
+    let step = |n: i64| {
+        [
+            marker("iteration", 100 * n, 50),
+            launch(n as u64 + 1, 100 * n),
+            kernel("k", n as u64 + 1, 100 * n + 5, 10),
+        ]
+    };
+    let events: Value = (0..4).flat_map(step).collect();
+    for name in ["a", "b"] {
+        scratch.write(format!("in/{name}.json"), events.to_string());
+    }
+    for flags in ["", "--gpu-only", "--format chrome-json"] {
+        scratch.ok(&format!(
+            "merge in --step-marker iteration --ranks 1 --steps 1,3 {flags} -o cut.json"
+        ));
+        let result = scratch.json("steps cut.json");
+        assert_eq!(column(list(&result["sources"]), "rank"), json!([1]));
+        let steps = columns(list(&result["sources"][0]["steps"]), "number wall_us busy_us");
+        assert_eq!(steps, json!([[1, 100, 10], [3, 50, 10]]), "{flags}");
+    }
+}
+
+#[test]
+fn an_async_span_may_end_in_another_process_unless_its_id_is_local() {
+    let scratch = Scratch::new();
+    let edge = |phase: &str, pid: u32, time: i64, id: &Value| {
+        with(
+            json!({"ph": phase, "cat": "c", "name": "request", "pid": pid, "tid": 1, "ts": time}),
+            id.clone(),
+        )
+    };
+    let (plain, local) = (json!({"id": 1}), json!({"id2": {"local": "0x1"}}));
+    let events = [
+        edge("b", 1, 0, &plain),
+        edge("b", 2, 1, &plain),
+        edge("e", 1, 2, &plain),
+        edge("e", 3, 7, &plain),
+        edge("b", 1, 8, &local),
+        edge("e", 2, 9, &local),
+    ];
+    scratch.write_trace("t.json", 0, events);
+    assert_eq!(scratch.diagnostics("t.json"), json!({"unmatched_end": 1, "unmatched_begin": 1}));
+    assert_eq!(
+        columns(slices(&scratch.merge("t.json")), "ts dur"),
+        json!([[0, 2], [8, 1], [1, 6]])
+    );
+}

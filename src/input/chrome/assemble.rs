@@ -36,9 +36,10 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
 
     apply_time_base(&mut trace, manifest.as_ref(), lost_tail);
 
-    let sources: Vec<Source> = match manifest {
-        Some(manifest) => manifest.into_sources(),
-        None if ranks.is_empty() => vec![trace.source.clone()],
+    let without_events = |source| Trace { source, ..Trace::default() };
+    let sources: Vec<Trace> = match manifest {
+        Some(manifest) => manifest.into_traces(trace.time_base),
+        None if ranks.is_empty() => vec![without_events(trace.source.clone())],
         None => {
             let part = |rank| Source {
                 rank: Some(rank),
@@ -46,7 +47,7 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
                 format,
                 ..Source::default()
             };
-            ranks.into_iter().map(part).collect()
+            ranks.into_iter().map(part).map(without_events).collect()
         }
     };
     let mut traces = split::split(trace, &parts, sources);

@@ -3,25 +3,13 @@
 //! What is made of an event depends only on the bytes from its start on, never on where a chunk
 //! or a block ends. So any split of the text gives the same events.
 
-use std::sync::LazyLock;
-
-use memchr::memchr_iter;
-use regex::bytes::Regex;
-
+use super::boundary::{self, ARRAY_END, next_boundary};
 use super::event::{Event, Events};
 use super::mend::Mender;
-use super::scan::{Scanner, Stop, is_blank};
+use super::scan::{Scanner, Stop};
 use crate::error::Error;
 use crate::limits;
 use crate::model::{Diagnostics, Position, Problem, Symbol};
-
-/// An object that starts with an event's key, or soon has a phase.
-pub static EVENT_START: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)^\{\s{0,200}"(?:name|cat|pid|tid|ts|dur|args|(?:[^{}]{0,200}")?ph)"\s*:"#)
-        .unwrap()
-});
-static ARRAY_END: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?-u)\]\s*(?:,\s*"\w+"\s*:|\}?\s*$)"#).unwrap());
 
 /// The part of the file that is in memory.
 #[derive(Clone, Copy)]
@@ -77,25 +65,6 @@ pub fn parse(window: Window, start: usize, end: usize) -> Chunk {
     parser.chunk
 }
 
-/// A guess at the first place after `from` where one event has ended and the next is to come.
-pub fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
-    memchr_iter(b'{', &bytes[from..]).map(|at| from + at).find_map(|brace| {
-        let separator = bytes[from..brace]
-            .iter()
-            .rev()
-            .take_while(|&&byte| is_blank(byte) || byte == b',')
-            .count();
-        let boundary = brace - separator;
-        let previous = *bytes[..boundary].last()?;
-        (!matches!(previous, b':' | b'[') && EVENT_START.is_match(&bytes[brace..])).then_some(())?;
-        let starts_line = bytes[boundary..brace].contains(&b'\n');
-        (previous == b'}'
-            || starts_line
-            || bytes[brace + 1..].trim_ascii_start().starts_with(b"\"ph\""))
-        .then_some(boundary)
-    })
-}
-
 struct Parser<'a> {
     window: Window<'a>,
     chunk: Chunk,
@@ -114,7 +83,7 @@ impl Parser<'_> {
         }
         let start = scanner.at;
         let end = match self.window.bytes[start] {
-            b']' => {
+            b']' if !self.is_stray_bracket(start)? => {
                 self.chunk.end = start + 1;
                 return Err(Ending::Closed);
             }
@@ -140,7 +109,10 @@ impl Parser<'_> {
             return Err(self.too_large(from));
         }
         match (parsed, scanner.peek()) {
-            (Ok(event), Ok(b',' | b']' | b'{')) => Ok(self.keep(event, start, end)),
+            (Ok(event), Ok(b',' | b'{')) => Ok(self.keep(event, start, end)),
+            (Ok(event), Ok(b']')) if !self.is_stray_bracket(scanner.at)? => {
+                Ok(self.keep(event, start, end))
+            }
             (Ok(event), Err(_)) if self.window.is_last => Ok(self.keep(event, start, end)),
             (Ok(_), Err(_)) | (Err(Stop::Incomplete), _) if !self.window.is_last => {
                 Err(self.out_of_bytes(from, Ending::Cut))
@@ -152,6 +124,15 @@ impl Parser<'_> {
             }
             (Err(Stop::Incomplete), _) if !self.swallowed_events(start)? => Err(Ending::Cut),
             (Err(_), _) => self.repair(start)?.map_or_else(|| self.skip(start, end), Ok),
+        }
+    }
+
+    #[cold]
+    fn is_stray_bracket(&self, at: usize) -> Result<bool, Ending> {
+        let after = &self.window.bytes[at + 1..];
+        match after.get(..boundary::LOOKAHEAD) {
+            None if !self.window.is_last => Err(Ending::NeedMore),
+            near => Ok(boundary::events_go_on(near.unwrap_or(after))),
         }
     }
 

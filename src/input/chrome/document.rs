@@ -1,11 +1,9 @@
 //! Streams a whole file: its head, its events block by block, and its tail.
 
-use std::sync::LazyLock;
-
 use rayon::prelude::*;
-use regex::bytes::Regex;
 
-use super::chunk::{self, Chunk, EVENT_START, Ending, Window};
+use super::boundary::{self, EVENT_START};
+use super::chunk::{self, Chunk, Ending, Window};
 use super::collect::Collector;
 use super::top_level::{EVENTS_KEY, Members, Reached};
 use crate::error::{Error, Result};
@@ -18,10 +16,6 @@ const CHUNK_BYTES: usize = 256 << 10;
 const FIRST_READ: usize = 64 << 10;
 /// Room before a block for the unfinished event of the block before it.
 const HEADROOM: usize = 16 << 10;
-
-static JSON_START: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)\{\s*["/,]|\[\s*\{|^\s*(?:\{|\[\s*(?:[\]/,]|$))"#).unwrap()
-});
 
 pub struct Document {
     pub collector: Collector,
@@ -71,8 +65,7 @@ fn read_head(stream: &mut Stream) -> Result<(Vec<u8>, usize, Form, Members)> {
             (head.len() * 3).clamp(FIRST_READ, limits::METADATA_BYTES - head.len() + FIRST_READ);
         stream.append(&mut head, more)?;
         let mut members = Members::default();
-        if let Some(found) = JSON_START.find(&head) {
-            let start = found.end() - found.as_bytes().trim_ascii_start().len();
+        if let Some(start) = boundary::trace_start(&head) {
             if !head[..start].trim_ascii().is_empty() {
                 members.diagnostics.raise(Problem::Noise, Position::Byte(0));
             }
@@ -85,16 +78,7 @@ fn read_head(stream: &mut Stream) -> Result<(Vec<u8>, usize, Form, Members)> {
             }
             match members.read(&head, start + 1, 0)? {
                 Reached::Events(at) => return Ok((head, at, Form::Object, members)),
-                Reached::Close(at) => match EVENTS_KEY.find_at(&head, at).map(|key| key.end()) {
-                    // A stray brace in the metadata, or JSON in the text before the trace.
-                    Some(events) => {
-                        members
-                            .diagnostics
-                            .raise(Problem::SkippedMetadata, Position::Byte(at as u64));
-                        return Ok((head, events, Form::Object, members));
-                    }
-                    None => return Err(no_events("this JSON is not a Chrome trace")),
-                },
+                Reached::Close(_) => return Err(no_events("this JSON is not a Chrome trace")),
                 Reached::EndOfBytes => {}
             }
         }
@@ -229,7 +213,7 @@ fn read_events(
 fn parse_window(window: Window, chunk_bytes: usize) -> Vec<Chunk> {
     let after = |&start: &usize| {
         let target = start + chunk_bytes;
-        (target < window.bytes.len()).then(|| chunk::next_boundary(window.bytes, target))?
+        (target < window.bytes.len()).then(|| boundary::next_boundary(window.bytes, target))?
     };
     let starts: Vec<usize> = std::iter::successors(Some(0), after).chain([usize::MAX]).collect();
     let guessed: Vec<Chunk> = starts

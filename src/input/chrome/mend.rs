@@ -220,7 +220,12 @@ impl<'a> Mender<'a> {
     fn ends_value(&self, at: usize, place: Place) -> bool {
         let next = self.after_blanks(at);
         let then = self.after_blanks(next + 1);
-        let closes = || self.bytes.get(then).is_none_or(|byte| b",}]{".contains(byte));
+        let closes = || {
+            let mut after = self.bytes.iter().skip(then).take(limits::JSON_DEPTH);
+            let other = after.find(|byte| !b"}]".contains(byte));
+            let is_closed_too = self.bytes.get(then).is_some_and(|byte| b"}]".contains(byte));
+            other.is_none_or(|&byte| b",{".contains(&byte) || (is_closed_too && is_blank(byte)))
+        };
         match (place, self.bytes.get(next)) {
             (Place::Key, byte) => byte == Some(&b':'),
             (Place::Member, Some(b'}')) | (Place::Element, Some(b']')) => closes(),

@@ -4,6 +4,7 @@
 //! events and `mend` for the rest. `collect` files the events, and `assemble` makes traces of them.
 
 mod assemble;
+mod boundary;
 mod chunk;
 mod collect;
 mod dialect;
@@ -22,7 +23,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Adapter, Claim, Item, ReadOptions, file_name, folder_of, lower_case_name};
+use super::{Adapter, Claim, Item, Maker, ReadOptions, file_name, folder_of, lower_case_name};
 use crate::error::Result;
 use crate::model::Trace;
 
@@ -57,7 +58,11 @@ impl Adapter for Chrome {
         // After other text, the keys may be those of a script or a log that mentions a trace.
         let certain = (is_json && (has_key || ours)) || (has_key && name.contains(".json"));
         (is_json || has_key).then(|| Claim {
-            derived: ours || merged || name.starts_with("cuda_graph_capture"),
+            maker: match () {
+                () if ours => Maker::Tracebraid,
+                () if merged || name.starts_with("cuda_graph_capture") => Maker::OtherTool,
+                () => Maker::Profiler,
+            },
             doubtful: !certain,
             rank: if ours || merged { None } else { in_header().or_else(|| file_name::rank(name)) },
         })

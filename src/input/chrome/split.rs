@@ -1,15 +1,16 @@
 //! Splits the trace of a file that holds several ranks.
 
-use crate::model::{Flow, SliceId, Source, Symbol, Trace};
+use crate::model::{Flow, SliceId, Symbol, Trace};
 
-/// `parts` tells each track's source, and ascends. The first source gets the file's diagnostics.
-pub fn split(mut whole: Trace, parts: &[usize], mut sources: Vec<Source>) -> Vec<Trace> {
-    if sources.len() <= 1 {
-        whole.source = sources.pop().unwrap_or(whole.source);
+/// Deals the events out to `traces`, the first of which gets the file's diagnostics.
+/// `parts` tells each track's trace, and ascends.
+pub fn split(mut whole: Trace, parts: &[usize], mut traces: Vec<Trace>) -> Vec<Trace> {
+    if traces.len() <= 1 {
+        if let Some(only) = traces.pop() {
+            (whole.source, whole.steps) = (only.source, only.steps);
+        }
         return vec![whole];
     }
-    let mut traces: Vec<Trace> =
-        sources.into_iter().map(|source| Trace { source, ..Trace::default() }).collect();
     traces[0].diagnostics = whole.diagnostics;
     // The part that a symbol was last copied to, and what it is there.
     let mut copies = whole.strings.table(|_| (usize::MAX, Symbol::EMPTY));

@@ -12,10 +12,13 @@ use crate::model::{Diagnostics, Position, Problem, json};
 
 pub static EVENTS_KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)"traceEvents"\s*:\s*\["#).unwrap());
-/// Where reading goes on after a member that is beyond repair.
+/// Where reading goes on after a stray brace, or a member that is beyond repair.
 static NEXT_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)"(?:baseTimeNanoseconds|distributedInfo|traceName)"\s*:"#).unwrap()
+    Regex::new(r#"(?-u)"(?:baseTimeNanoseconds|distributedInfo|traceName|traceEvents)"\s*:"#)
+        .unwrap()
 });
+static RANK_OR_SIZE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)"(?:rank|world_size)"\s*:\s*(?:0|[1-9]\d*)\b"#).unwrap());
 
 pub enum Reached {
     /// The place just after the `[` of `traceEvents`.
@@ -64,7 +67,16 @@ impl Members {
                 self.diagnostics.raise(Problem::StrayPunctuation, position(start));
             }
             if first == b'}' {
-                return Ok(Reached::Close(start + 1));
+                let Some(key) = NEXT_KEY.find_at(bytes, start) else {
+                    return Ok(Reached::Close(start + 1));
+                };
+                let held_data = bytes[start..key.start()].contains(&b':');
+                self.diagnostics.raise(
+                    if held_data { Problem::SkippedMetadata } else { Problem::StrayPunctuation },
+                    position(start),
+                );
+                at = key.start();
+                continue;
             }
             match self.valid_member(&mut scanner) {
                 Ok(true) => return Ok(Reached::Events(scanner.at)),
@@ -95,7 +107,8 @@ impl Members {
         let end = scanner.at;
         let goes_on = match scanner.has_more(b'}') {
             Ok(true) => !scanner.peek().is_ok_and(|next| next.is_ascii_digit()),
-            other => other != Err(Stop::Invalid),
+            Ok(false) => !(value.ends_with(b"\"") && string_goes_on(scanner.rest())),
+            Err(stop) => stop != Stop::Invalid,
         };
         scanner.at = end;
         if !goes_on {
@@ -126,6 +139,30 @@ impl Members {
         }
         self.diagnostics.raise(Problem::SkippedMetadata, position(start));
         let from = mender.at.clamp(start + 1, bytes.len());
-        NEXT_KEY.find_at(bytes, from).map_or(bytes.len(), |key| key.start())
+        let end = NEXT_KEY.find_at(bytes, from).map_or(bytes.len(), |key| key.start());
+        if let Some(info) = bytes[start..end].strip_prefix(b"\"distributedInfo\"") {
+            let found = RANK_OR_SIZE.find_iter(info).take(2);
+            let members: Vec<_> = found
+                .map(|member| {
+                    member
+                        .as_bytes()
+                        .iter()
+                        .copied()
+                        .filter(|byte| !byte.is_ascii_whitespace())
+                        .collect::<Vec<_>>()
+                })
+                .collect();
+            self.list
+                .push(("distributedInfo".into(), [b"{", &members.join(&b',')[..], b"}"].concat()));
+        }
+        end
     }
+}
+
+/// Whether the text after a `"}` is the rest of a string that held them.
+fn string_goes_on(rest: &[u8]) -> bool {
+    static REST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)^[^{"\n]{0,200}"\s*(?:,\s*"\w+"\s*:|\}\s*$)"#).unwrap()
+    });
+    REST.is_match(rest)
 }

@@ -150,6 +150,7 @@ impl Builder<'_> {
         for span in open.iter().flatten() {
             self.close(file, span, &mut slices[span.index], launch_ends[span.place], None);
         }
+        self.trace.diagnostics.count(Problem::OnlyWarmup, (warmup > 0 && slices.is_empty()).into());
         // The generator's tid for buffer 999 is also that of channel 0.
         let tid = file.index + if file.index < 999 { 1 } else { 1_000_001 };
         self.add_track(GPU_PROCESS, tid.to_string(), format!("buffer {}", file.index), slices);
