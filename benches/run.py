@@ -1,7 +1,7 @@
 """Times tracebraid against gzip and its peers, and prints the tables of docs/performance.md.
 
-Runs are interleaved, and each starts with no output in place. This process stays small, since
-Linux counts its size into a child's peak memory.
+Runs are interleaved, and each starts with its inputs in the page cache and no output in place. This
+process stays small, since Linux counts its size into a child's peak memory.
 """
 
 import argparse
@@ -45,6 +45,7 @@ class Case:
         if self.output:
             self.output.unlink(missing_ok=True)
         os.sync()
+        self.warm_up()
         with open(WORK / "stderr.txt", "w+b") as log:
             start = time.perf_counter()
             child = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=log)
@@ -59,6 +60,14 @@ class Case:
             self.examine(self.output, messages)
         if self.output and not self.keep_output:
             self.output.unlink()
+
+    def warm_up(self) -> None:
+        """Reads the inputs, which an earlier case may have pushed out of the page cache."""
+        named = [path for path in map(Path, self.command[1:]) if WORK in path.parents and PEERS not in path.parents]
+        for path in (file for path in named for file in [path, *path.glob("*")] if file.is_file()):
+            with open(path, "rb") as file:
+                while file.read(MIB):
+                    pass
 
     def examine(self, output: Path, messages: str) -> None:
         """Counts the slices of a JSON output. For protobuf the count is tracebraid's own."""

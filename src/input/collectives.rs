@@ -1,13 +1,14 @@
 //! Picks out a trace's collectives: NCCL-like kernels, gloo's calls and NPKit's ring and tree spans.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use rayon::prelude::*;
 use regex::Regex;
 
 use crate::model::{
-    Collective, CollectiveKind, Group, Interval, Kind, Nesting, Slice, Trace, Track, TrackKind,
-    json, transfer_stem,
+    Collective, CollectiveKind, GpuWork, Group, Interval, Kind, Nanos, Nesting, Slice, Trace,
+    Track, TrackKind, json, transfer_stem,
 };
 
 static KERNEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,29 +44,37 @@ fn role(name: &str) -> Role {
 pub fn find(trace: &Trace) -> Vec<Collective> {
     let roles = trace.strings.table(role);
     let plays = |slice: &Slice, role| roles[slice.name.index()] == role;
-    let mut reader = Reader { trace, groups: HashMap::new() };
-    let mut found = Vec::new();
-
-    let mut descriptions = HashMap::new();
-    for work in trace.gpu_work().filter(|work| plays(work.slice, Role::Kernel)) {
+    let descriptions: Vec<_> = trace.tracks.iter().map(|_| OnceLock::new()).collect();
+    let describe_kernel = |&work: &GpuWork| {
         let mut evidence = vec![work.slice];
         if let Some(launch) = work.launch {
             let track = &trace.tracks[launch.track()];
-            let calls = (descriptions.entry(launch.track()))
-                .or_insert_with(|| Nesting::new(track, |slice| plays(slice, Role::Description)));
+            let calls = descriptions[launch.track()]
+                .get_or_init(|| Nesting::new(track, |slice| plays(slice, Role::Description)));
             evidence.extend(
                 calls.enclosing(trace[launch].interval()).map(|index| &track.slices[index]),
             );
         }
-        found.push(Collective { launched: trace.launch_time(work), ..reader.describe(&evidence) });
-    }
+        Collective { launched: trace.launch_time(work), ..describe(trace, &evidence) }
+    };
+    let kernels: Vec<GpuWork> =
+        trace.gpu_work().filter(|work| plays(work.slice, Role::Kernel)).collect();
+    let mut found: Vec<Collective> = kernels.par_iter().map(describe_kernel).collect();
     if roles.contains(&Role::HostCall) {
         let on_host = trace.slices_on(|track| track.kind != TrackKind::Stream);
         found.extend(
             on_host
                 .filter(|(_, slice)| plays(slice, Role::HostCall))
-                .map(|(_, call)| reader.describe(&[call])),
+                .map(|(_, call)| describe(trace, &[call])),
         );
+    }
+    // Collectives stay in memory for the whole job, so equal groups are kept once.
+    let mut groups = HashSet::new();
+    for Collective { group, .. } in &mut found {
+        match groups.get(group) {
+            Some(known) => *group = Arc::clone(known),
+            None => drop(groups.insert(group.clone())),
+        }
     }
     if roles.contains(&Role::TransferSpan) {
         found.extend(join_channels(trace, |slice| {
@@ -76,54 +85,41 @@ pub fn find(trace: &Trace) -> Vec<Collective> {
     found
 }
 
-struct Reader<'a> {
-    trace: &'a Trace,
-    groups: HashMap<Group, Arc<Group>>,
-}
-
-impl Reader<'_> {
-    /// `evidence` is the collective's own slice, then the host calls around its launch.
-    fn describe(&mut self, evidence: &[&Slice]) -> Collective {
-        let trace = self.trace;
-        let all_args = || evidence.iter().map(|slice| &trace.args[slice.args]);
-        let args = all_args()
-            .find(|args| json::get(args, "Collective name").is_some())
-            .unwrap_or_default();
-        let text = |key| json::get_text(args, key).unwrap_or_default();
-        let is_gloo = trace.name(evidence[0]).starts_with("gloo:");
-        let named = |slice: &&Slice| CollectiveKind::from_name(trace.name(slice));
-        // The kernel comes last: NCCL's names say little, and one kernel serves several operations.
-        let kind = std::iter::once(CollectiveKind::from_name(&text("Collective name")))
-            .chain(evidence.iter().rev().map(named))
-            .find(|&kind| kind != CollectiveKind::Unknown)
-            .unwrap_or(CollectiveKind::Unknown);
-        let group = Group {
-            name: if is_gloo { "gloo".into() } else { text("Process Group Name").into_owned() },
-            members: text("Process Group Ranks").into_owned(),
-            size: json::get_number(args, "Group size"),
-        };
-        let elements =
-            ["In msg nelems", "Out msg nelems"].map(|key| json::get_number::<u64>(args, key));
-        let recorded = elements[0]
-            .max(elements[1])
-            .and_then(|count| count.checked_mul(element_bytes(&text("dtype"))?));
-        // Only where input and output are one tensor does the input's shape give the size.
-        let in_place = matches!(
-            kind,
-            CollectiveKind::AllReduce | CollectiveKind::Broadcast | CollectiveKind::Reduce
-        );
-        Collective {
-            time: evidence[0].interval(),
-            launched: Some(evidence[0].start),
-            kind,
-            group: self
-                .groups
-                .entry(group)
-                .or_insert_with_key(|group| Arc::new(group.clone()))
-                .clone(),
-            sequence: json::get_number(args, "Seq"),
-            bytes: recorded.or_else(|| all_args().filter(|_| in_place).find_map(first_input_bytes)),
-        }
+/// `evidence` is the collective's own slice, then the host calls around its launch.
+fn describe(trace: &Trace, evidence: &[&Slice]) -> Collective {
+    let all_args = || evidence.iter().map(|slice| &trace.args[slice.args]);
+    let args =
+        all_args().find(|args| json::get(args, "Collective name").is_some()).unwrap_or_default();
+    let text = |key| json::get_text(args, key).unwrap_or_default();
+    let is_gloo = trace.name(evidence[0]).starts_with("gloo:");
+    let named = |slice: &&Slice| CollectiveKind::from_name(trace.name(slice));
+    // The kernel comes last: NCCL's names say little, and one kernel serves several operations.
+    let kind = std::iter::once(CollectiveKind::from_name(&text("Collective name")))
+        .chain(evidence.iter().rev().map(named))
+        .find(|&kind| kind != CollectiveKind::Unknown)
+        .unwrap_or(CollectiveKind::Unknown);
+    let group = Group {
+        name: if is_gloo { "gloo".into() } else { text("Process Group Name").into_owned() },
+        members: text("Process Group Ranks").into_owned(),
+        size: json::get_number(args, "Group size"),
+    };
+    let elements =
+        ["In msg nelems", "Out msg nelems"].map(|key| json::get_number::<u64>(args, key));
+    let recorded = elements[0]
+        .max(elements[1])
+        .and_then(|count| count.checked_mul(element_bytes(&text("dtype"))?));
+    // Only where input and output are one tensor does the input's shape give the size.
+    let in_place = matches!(
+        kind,
+        CollectiveKind::AllReduce | CollectiveKind::Broadcast | CollectiveKind::Reduce
+    );
+    Collective {
+        time: evidence[0].interval(),
+        launched: Some(evidence[0].start),
+        kind,
+        group: Arc::new(group),
+        sequence: json::get_number(args, "Seq"),
+        bytes: recorded.or_else(|| all_args().filter(|_| in_place).find_map(first_input_bytes)),
     }
 }
 
@@ -154,7 +150,7 @@ fn join_channels(trace: &Trace, is_collective: impl Fn(&Slice) -> bool) -> Vec<C
     let spine: Vec<&Slice> = busiest.slices.iter().filter(|slice| is_collective(slice)).collect();
     let mut times: Vec<Interval> = spine.iter().map(|span| span.interval()).collect();
     for span in trace.slices().filter(|slice| is_collective(slice)) {
-        let middle = span.start + crate::model::Nanos::new(span.length.get() / 2);
+        let middle = span.start + Nanos::new(span.length.get() / 2);
         let before = spine.partition_point(|other| other.start <= middle).checked_sub(1);
         if let Some(index) =
             before.filter(|&index| middle <= spine[index].end() && spine[index].name == span.name)

@@ -28,5 +28,5 @@ pub use step::{Phase, Step, StepWindow, step_at};
 pub use strings::{Strings, Symbol, same_bytes};
 pub use time::Nanos;
 pub use time_text::Unit;
-pub use trace::Trace;
+pub use trace::{GpuWork, Trace};
 pub use track::{Device, Process, Track, TrackKind};

@@ -91,10 +91,13 @@ impl Summary {
     /// Takes over the parts of `trace` that only stages across sources need.
     pub fn extract(trace: &mut Trace) -> Self {
         let whole = |time: Nanos| time.get() % 1000 == 0;
-        let whole_micros = trace.slices().all(|slice| whole(slice.start) && whole(slice.length));
+        let (whole_micros, extent) = rayon::join(
+            || trace.slices().all(|slice| whole(slice.start) && whole(slice.length)),
+            || trace.extent().unwrap_or_default(),
+        );
         Self {
             source: trace.source.clone(),
-            extent: trace.extent().unwrap_or_default(),
+            extent,
             slices: trace.slice_count(),
             whole_micros,
             has_jobs: trace.has_jobs(),

@@ -34,8 +34,9 @@ struct Edge {
 pub fn write_npkit_trace(sink: &mut Sink, traces: &[Trace]) -> Result<()> {
     let mut lanes = Vec::new();
     let mut edges = Vec::with_capacity(2 * traces.iter().map(Trace::slice_count).sum::<usize>());
-    for trace in traces {
-        let layout = Layout::new(trace, &[])?;
+    let layouts: Vec<_> = traces.par_iter().map(|trace| Layout::new(trace, &[])).collect();
+    for (trace, layout) in traces.iter().zip(layouts) {
+        let layout = layout?;
         let mut spare_tids = FIRST_SPARE_TID..;
         let mut rows: Vec<_> = layout.groups.iter().flat_map(|group| &group.rows).collect();
         rows.sort_by_key(|row| {
@@ -60,6 +61,7 @@ pub fn write_npkit_trace(sink: &mut Sink, traces: &[Trace]) -> Result<()> {
     let pieces: Vec<_> = edges.chunks(PIECE_EVENTS).enumerate().collect();
     sink.write(b"{\"traceEvents\":[")?;
     sink.write_pieces(&pieces, |&(position, edges), out| {
+        edges.iter().for_each(|&edge| fetch_early(&lanes[edge.lane as usize], edge));
         edges.iter().for_each(|&edge| write_edge(&lanes[edge.lane as usize], edge, out));
         if position == 0 {
             out.remove(0);
@@ -89,6 +91,12 @@ fn add_edges(
         stack.push(Edge { time: slice.end(), slice: begin.slice | 1, ..begin });
     }
     edges.extend(open.into_iter().flat_map(|stack| stack.into_iter().rev()));
+}
+
+/// Neighbours in time lie far apart in memory. In a tight loop their cache misses overlap.
+fn fetch_early(lane: &Lane, edge: Edge) {
+    let args = &lane.trace.args[lane.slices[edge.slice as usize >> 1].args];
+    std::hint::black_box(args[0] | args[args.len() / 2] | args[args.len() - 1]);
 }
 
 fn write_edge(lane: &Lane, edge: Edge, out: &mut Vec<u8>) {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::{Job, Settings, Written, waves};
+use super::{Job, Settings, WAVE_BYTES, Written, waves};
 use crate::error::{Error, Result};
 use crate::input::{self, Discovery, Item, Skipped};
 use crate::output::Format;
@@ -79,8 +79,10 @@ impl Batch {
         progress.set_length(self.units.len() as u64);
         progress.set_message("converting");
         let settings = Settings { progress: None, ..settings.clone() };
-        let waves =
-            waves(self.units.iter().map(|unit| unit.items.iter().map(|item| item.weight).sum()));
+        let waves = waves(
+            self.units.iter().map(|unit| unit.items.iter().map(|item| item.weight).sum()),
+            WAVE_BYTES,
+        );
         let mut units = self.units.into_iter();
         for wave in waves {
             let wave: Vec<Unit> = units.by_ref().take(wave.len()).collect();

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::store::{Parked, Store};
-use super::{Job, Settings, waves};
+use super::{Job, Settings, WAVE_BYTES, waves};
 use crate::error::{Error, Result};
 use crate::input::{self, Discovery, Item, Skipped};
 use crate::model::{InputFormat, Nanos, Summary};
@@ -53,7 +53,8 @@ impl Job {
             |rank: u32| settings.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank));
         let (items, unread): (Vec<Item>, Vec<Item>) =
             items.into_iter().partition(|item| item.rank().is_none_or(is_wanted));
-        let waves = waves(items.iter().map(|item| item.weight));
+        let room = WAVE_BYTES.max(settings.held_bytes.unwrap_or(0));
+        let waves = waves(items.iter().map(|item| item.weight), room);
         // What is in memory all at once anyway gains nothing from a trip to the disk.
         let budget =
             settings.held_bytes.unwrap_or(if waves.len() == 1 { usize::MAX } else { HELD_BYTES });

@@ -92,7 +92,7 @@ impl Job {
         self.progress.reset();
         self.progress.set_length(self.sources.len() as u64);
         self.progress.set_message("processing");
-        for range in waves(self.store.weights()) {
+        for range in waves(self.store.weights(), WAVE_BYTES) {
             let parked = self.store.take(range.len());
             let revive = |(parked, summary): (store::Parked, &mut Summary)| {
                 let mut trace = parked.restore()?;
@@ -149,13 +149,13 @@ fn refuse_to_overwrite<'a>(
     Ok(())
 }
 
-/// Splits work of the given weights into runs that each fit in [`WAVE_BYTES`], or hold one item.
-fn waves(weights: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
+/// Splits work of the given weights into runs that each fit in `room`, or hold one item.
+fn waves(weights: impl IntoIterator<Item = usize>, room: usize) -> Vec<Range<usize>> {
     let mut waves: Vec<Range<usize>> = Vec::new();
     let mut load = 0usize;
     for (index, weight) in weights.into_iter().enumerate() {
         load = load.saturating_add(weight);
-        match waves.last_mut().filter(|_| load <= WAVE_BYTES) {
+        match waves.last_mut().filter(|_| load <= room) {
             Some(wave) => wave.end = index + 1,
             None => {
                 waves.push(index..index + 1);

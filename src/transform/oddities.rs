@@ -1,17 +1,16 @@
 //! Counts what parses but cannot have happened as recorded.
 
-use crate::model::{Problem, Trace, Track, TrackKind};
+use crate::model::{Flow, Problem, Trace, Track, TrackKind};
 
 /// Programmatic dependent launch overlaps a kernel with the next one or two, not with this many.
 const MANY_KERNELS: usize = 8;
 
 pub fn count_oddities(trace: &mut Trace) {
-    let early = trace
-        .launches
-        .iter()
-        .filter(|launch| trace[launch.to].start < trace[launch.from].start)
-        .count();
-    let overlong = trace.tracks.iter().map(|track| overlong_kernels(track).len()).sum();
+    let is_early = |launch: &&Flow| trace[launch.to].start < trace[launch.from].start;
+    let (early, overlong) = rayon::join(
+        || trace.launches.iter().filter(is_early).count(),
+        || trace.tracks.iter().map(|track| overlong_kernels(track).len()).sum(),
+    );
     trace.diagnostics.count(Problem::EarlyGpuWork, early);
     trace.diagnostics.count(Problem::OverlongKernel, overlong);
 }

@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
+use rayon::prelude::*;
 use regex::{Captures, Regex};
 
 use crate::model::{
-    Interval, Kind, Nanos, Phase, Problem, Shape, Slice, Step, Trace, TrackKind, step_at,
+    Device, Interval, Kind, Nanos, Phase, Problem, Shape, Slice, Step, Trace, Track, TrackKind,
+    step_at,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -118,12 +120,11 @@ fn markers(trace: &Trace, label: impl Fn(&str) -> Option<Label>) -> Vec<Marker> 
     if labels.iter().all(Option::is_none) {
         return Vec::new();
     }
-    let mut found: Vec<(&Slice, Label)> = (trace
-        .slices_on(|track| track.kind != TrackKind::Stream))
-    .filter_map(|(_, slice)| {
-        Some((slice, labels[slice.name.index()].filter(|_| slice.shape != Shape::Sample)?))
-    })
-    .collect();
+    let on_host = trace.tracks.par_iter().filter(|track| track.kind != TrackKind::Stream);
+    let mut found: Vec<(&Slice, Label)> = (on_host.flat_map_iter(|track| &track.slices))
+        .filter(|slice| slice.shape != Shape::Sample)
+        .filter_map(|slice| Some((slice, labels[slice.name.index()]?)))
+        .collect();
     found.sort_by_key(|(slice, _)| slice.order());
     // A marker inside another, or on a second thread, is the same step.
     found
@@ -198,14 +199,22 @@ fn job_steps(trace: &Trace) -> Vec<Step> {
 }
 
 fn widen_windows(trace: &mut Trace) {
-    let mut ends: Vec<Nanos> = trace.steps.iter().map(|step| step.window.end).collect();
-    let is_host = |track: &&crate::model::Track| {
-        track.kind != TrackKind::Stream
-            && trace.processes[track.process].device != crate::model::Device::Profiler
+    let (on_host, on_gpu) = rayon::join(|| host_work_ends(trace), || gpu_work_ends(trace));
+    for (step, (on_host, on_gpu)) in trace.steps.iter_mut().zip(on_host.into_iter().zip(on_gpu)) {
+        step.window.end = step.window.end.max(on_host).max(on_gpu);
+    }
+}
+
+/// For each step, where its host work ends, but no later than the next step starts.
+fn host_work_ends(trace: &Trace) -> Vec<Nanos> {
+    let Some(first) = trace.steps.first() else { return Vec::new() };
+    let mut ends = vec![Nanos::MIN; trace.steps.len()];
+    let is_host = |track: &&Track| {
+        track.kind != TrackKind::Stream && trace.processes[track.process].device != Device::Profiler
     };
-    for track in trace.tracks.iter().filter(is_host).filter(|_| !trace.steps.is_empty()) {
-        let mut rest = &track.slices
-            [track.slices.partition_point(|slice| slice.start < trace.steps[0].owns.start)..];
+    for track in trace.tracks.iter().filter(is_host) {
+        let mut rest =
+            &track.slices[track.slices.partition_point(|slice| slice.start < first.owns.start)..];
         while let Some(index) = rest.first().and_then(|slice| step_at(&trace.steps, slice.start)) {
             let until = trace.steps[index].owns.end;
             let (owned, later) = rest.split_at(rest.partition_point(|slice| slice.start < until));
@@ -214,12 +223,17 @@ fn widen_windows(trace: &mut Trace) {
             rest = later;
         }
     }
+    ends
+}
+
+fn gpu_work_ends(trace: &Trace) -> Vec<Nanos> {
+    let mut ends = vec![Nanos::MIN; trace.steps.len()];
     for work in trace.gpu_work() {
         if let Some(index) = trace.step_of(work) {
             ends[index] = ends[index].max(work.slice.end());
         }
     }
-    trace.steps.iter_mut().zip(ends).for_each(|(step, end)| step.window.end = end);
+    ends
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 //!
 //! Ids repeat across ranks, so nothing is joined across the parts of a file that holds several.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use rayon::prelude::*;
 
@@ -70,7 +72,7 @@ pub fn link(
         launches.extend(ends.map(|(from, to)| launch(from, to)));
         ends.is_none()
     });
-    launches.sort_by_key(|flow| flow.to);
+    launches.par_sort_by_key(|flow| flow.to);
     launches.dedup_by_key(|flow| flow.to);
     flows.sort_by_key(|flow| (flow.to, flow.from));
     trace.launches = launches;
@@ -117,48 +119,55 @@ fn join_points(
     };
     points.par_sort_by_key(|point| (key(point), point.time, point.role));
 
-    let mut finder = Finder { trace, nestings: HashMap::default() };
-    let mut flows = Vec::new();
-    for group in points.chunk_by(|a, b| key(a) == key(b)).filter(|group| group.len() > 1) {
+    let finder = Finder { trace, nestings: trace.tracks.iter().map(|_| OnceLock::new()).collect() };
+    let flows_of = |group: &[FlowPoint]| {
         let mut ends: Vec<(&FlowPoint, SliceId)> = group
             .iter()
             .filter_map(|point| Some((point, finder.find(track(point)?, point)?)))
             .collect();
         ends.sort_by_key(|(_, id)| parts[id.track()]);
+        let mut flows = Vec::new();
         for ends in ends.chunk_by(|a, b| parts[a.1.track()] == parts[b.1.track()]) {
-            // An end can come before its start when clocks disagree.
-            let Some(mut from) = ends.iter().find(|(point, _)| point.role == FlowRole::Start)
-            else {
-                continue;
-            };
-            for end in ends {
-                if end.0.role != FlowRole::Start && end.1 != from.1 {
-                    flows.push(Flow {
-                        from: from.1,
-                        to: end.1,
-                        name: from.0.name,
-                        category: from.0.category,
-                    });
-                }
-                if end.0.role != FlowRole::End {
-                    from = end;
-                }
-            }
+            chain(ends, &mut flows);
+        }
+        flows
+    };
+    let groups = points.par_chunk_by(|a, b| key(a) == key(b));
+    groups.filter(|group| group.len() > 1).flat_map_iter(flows_of).collect()
+}
+
+/// Adds the flows between the points of one id, which are in the order of time.
+fn chain(ends: &[(&FlowPoint, SliceId)], flows: &mut Vec<Flow>) {
+    // An end can come before its start when clocks disagree.
+    let Some(mut from) = ends.iter().find(|(point, _)| point.role == FlowRole::Start) else {
+        return;
+    };
+    for end in ends {
+        if end.0.role != FlowRole::Start && end.1 != from.1 {
+            flows.push(Flow {
+                from: from.1,
+                to: end.1,
+                name: from.0.name,
+                category: from.0.category,
+            });
+        }
+        if end.0.role != FlowRole::End {
+            from = end;
         }
     }
-    flows
 }
 
 struct Finder<'a> {
     trace: &'a Trace,
-    nestings: HashMap<usize, Nesting<'a>>,
+    /// By track, made when first needed.
+    nestings: Vec<OnceLock<Nesting<'a>>>,
 }
 
 impl Finder<'_> {
     /// How many slices of one start and length are told apart by name.
     const TWINS: usize = 64;
 
-    fn find(&mut self, number: usize, point: &FlowPoint) -> Option<SliceId> {
+    fn find(&self, number: usize, point: &FlowPoint) -> Option<SliceId> {
         let track = &self.trace.tracks[number];
         let index = match point.binding {
             Binding::Exact(length, name) => {
@@ -175,8 +184,7 @@ impl Finder<'_> {
             }
             Binding::Next => Some(track.slices.partition_point(|slice| slice.start < point.time)),
             Binding::Enclosing => {
-                let nesting =
-                    self.nestings.entry(number).or_insert_with(|| Nesting::new(track, |_| true));
+                let nesting = self.nestings[number].get_or_init(|| Nesting::new(track, |_| true));
                 nesting.enclosing(Interval { start: point.time, end: point.time }).next()
             }
         };
