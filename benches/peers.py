@@ -6,8 +6,6 @@
 
 import importlib
 import sys
-import types
-import zipfile
 
 
 def hta(folder: str) -> None:
@@ -17,10 +15,8 @@ def hta(folder: str) -> None:
 
 def sglang(wheel: str, folder: str) -> None:
     """The merger needs only the standard library, so it runs straight from the wheel."""
-    merger = types.ModuleType("profile_merger")
-    with zipfile.ZipFile(wheel) as archive:
-        exec(archive.read("sglang/srt/utils/profile_merger.py"), merger.__dict__)
-    merger.ProfileMerger(folder, "bench").merge_chrome_traces()
+    sys.path.append(f"{wheel}/sglang/srt/utils")
+    importlib.import_module("profile_merger").ProfileMerger(folder, "bench").merge_chrome_traces()
 
 
 if __name__ == "__main__":

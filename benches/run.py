@@ -64,7 +64,8 @@ class Case:
     def warm_up(self) -> None:
         """Reads the inputs, which an earlier case may have pushed out of the page cache."""
         named = [path for path in map(Path, self.command[1:]) if WORK in path.parents and PEERS not in path.parents]
-        for path in (file for path in named for file in [path, *path.glob("*")] if file.is_file()):
+        files = [file for path in named for file in [path, *path.glob("*")] if file.is_file()]
+        for path in files:
             with open(path, "rb") as file:
                 while file.read(MIB):
                     pass
