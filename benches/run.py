@@ -73,6 +73,8 @@ class Case:
     def examine(self, output: Path, messages: str) -> None:
         """Counts the slices of a JSON output. For protobuf the count is tracebraid's own."""
         self.size = output.stat().st_size
+        if not output.suffix:
+            return
         count, digest = 0, hashlib.sha256()
         with gzip.open(output) if output.suffix == ".gz" else open(output, "rb") as file:
             rest = b""
@@ -95,6 +97,11 @@ def npkit(folder: str) -> Case:
     return Case([BINARY, "npkit", *flags, "--output_dir", output.parent], output, keep_output=folder == "npkit1")
 
 
+def zeros(megabytes: int) -> Case:
+    """What the machine takes to write a file of this size, with no work to do."""
+    return Case(["dd", "if=/dev/zero", f"of={OUT / 'zeros'}", "bs=1000000", f"count={megabytes}"], OUT / "zeros")
+
+
 def own_cases() -> dict[str, Case]:
     logs = INPUTS / "paddle"
     return {
@@ -109,6 +116,8 @@ def own_cases() -> dict[str, Case]:
         "long trace, one thread": merge("long", "long.json", "--threads", "1"),
         "80 ranks": merge("gzip80", "80.json"),
         "80 ranks, aligned": merge("gzip80", "80.json", "--align", "collectives"),
+        "dd, 280 MB": zeros(280),
+        "dd, 2,800 MB": zeros(2800),
         "paddle": Case([BINARY, "paddle", "--log_dir", logs], logs / "pipeline_profile.json"),
         "npkit, 1M records": npkit("npkit1"),
         "gzip -1 on that output": Case(["gzip", "-1", "-c", OUT / "npkit1" / "npkit_event_trace.json"]),
@@ -155,6 +164,7 @@ def print_tables(cases: dict[str, Case]) -> None:
         ("long trace, one thread", "long trace", "at least 1.6"),
         ("80 ranks", "gzip to JSON", "at most 13"),
         ("80 ranks, aligned", "gzip to JSON", "at most 13"),
+        ("dd, 2,800 MB", "dd, 280 MB", ""),
         ("Paddle's script", "paddle", "at least 100"),
         ("npkit, 1M records", "gzip -1 on that output", "at most 0.5"),
         ("npkit, 10M records", "npkit, 1M records", "at most 13"),
