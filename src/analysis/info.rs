@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{layers, steps};
 use crate::model::{
-    Diagnostics, InputFormat, Kind, Nanos, Position, Problem, RankOrigin, Severity, Shape, Trace,
-    json,
+    Diagnostic, Diagnostics, InputFormat, Kind, Nanos, Position, Problem, RankOrigin, Severity,
+    Shape, Trace, json,
 };
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -68,7 +68,7 @@ pub struct DiagnosticRow {
 
 impl DiagnosticRow {
     pub fn all(diagnostics: &Diagnostics) -> Vec<Self> {
-        let row = |(kind, found): (Problem, crate::model::Diagnostic)| Self {
+        let row = |(kind, found): (Problem, Diagnostic)| Self {
             kind,
             severity: kind.severity(),
             count: found.count,

@@ -9,6 +9,8 @@ pub mod rules;
 pub mod statistics;
 pub mod steps;
 
+use crate::model::Trace;
+
 /// `advice` reads `no WHAT: HOW TO RECORD IT`. After a cut it is not the recording that lacks it.
 pub fn lack(advice: &str, is_cut: bool) -> String {
     match advice.split_once(':') {
@@ -17,7 +19,7 @@ pub fn lack(advice: &str, is_cut: bool) -> String {
     }
 }
 
-fn lacks<const N: usize>(trace: &crate::model::Trace, checks: [(bool, &str); N]) -> Vec<String> {
+fn lacks<const N: usize>(trace: &Trace, checks: [(bool, &str); N]) -> Vec<String> {
     checks
         .into_iter()
         .filter(|&(is_lacking, _)| is_lacking)

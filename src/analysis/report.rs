@@ -8,7 +8,7 @@ use super::collectives::CollectivesResult;
 use super::layers::{self, LayersQuery, SourceLayers};
 use super::steps::{self, SourceSteps, StepsQuery};
 use crate::error::Result;
-use crate::model::{Interval, Kind, Nanos, Step, Summary, Trace};
+use crate::model::{Interval, Kind, Nanos, Slice, Step, Summary, Trace};
 
 /// About how many buckets a throughput series gets.
 const BUCKETS: i64 = 400;
@@ -134,7 +134,7 @@ fn stage(trace: &Trace, steps: &SourceSteps, merged: Interval) -> Option<Stage> 
     let jobs = trace.slices().filter(|slice| {
         slice.kind == Kind::Job && (step.owns.start..step.owns.end).contains(&slice.start)
     });
-    let job = |slice: &crate::model::Slice| StageJob {
+    let job = |slice: &Slice| StageJob {
         name: trace.name(slice).into(),
         category: trace.strings[slice.category].into(),
         time: slice.interval().shifted(-merged.start),

@@ -12,7 +12,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::pipeline::{Job, Written};
-use crate::render::notices::Notice;
+use crate::render::notices::{self, Notice};
 use crate::render::text::{counted, printable, size};
 
 pub fn start(verbose: u8, quiet: bool) {
@@ -89,7 +89,7 @@ pub fn tell(notices: impl IntoIterator<Item = Notice>) {
 }
 
 pub fn tell_about(job: &Job) {
-    tell(crate::render::notices::about_job(job));
+    tell(notices::about_job(job));
 }
 
 pub fn tell_written(job: &Job, path: &Path, written: Written) {

@@ -1,5 +1,7 @@
 //! `info`: what is in the inputs.
 
+use std::path::Path;
+
 use clap::Args;
 
 use super::flags::{Inputs, ResultFlags};
@@ -28,10 +30,8 @@ impl Info {
             .iter_mut()
             .zip(&job.sources)
             .for_each(|(row, summary)| row.diagnostics = DiagnosticRow::all(&summary.diagnostics));
-        let note = |path: &std::path::Path, reason: String| FileNote {
-            path: path.to_string_lossy().into(),
-            reason,
-        };
+        let note =
+            |path: &Path, reason: String| FileNote { path: path.to_string_lossy().into(), reason };
         let result = InfoResult {
             sources,
             failed: job

@@ -1,7 +1,7 @@
 //! What the names that vLLM, SGLang, torchtitan and PyTorch give their traces say about them.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -28,7 +28,7 @@ pub fn is_front_end(name: &str) -> bool {
 }
 
 /// The path without what differs between one worker's profiling cycles.
-pub fn worker(path: &Path) -> Option<std::path::PathBuf> {
+pub fn worker(path: &Path) -> Option<PathBuf> {
     Some(path.with_file_name(&CYCLE.captures(path.file_name()?.to_str()?)?[1]))
 }
 

@@ -78,4 +78,9 @@ impl StepWindow {
     pub fn name(&self) -> String {
         format!("step{}", self.number)
     }
+
+    /// A JSON object.
+    pub fn args(&self) -> Option<String> {
+        self.phase.map(|phase| format!(r#"{{"phase":"{}"}}"#, phase.label()))
+    }
 }

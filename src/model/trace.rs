@@ -72,6 +72,16 @@ impl Trace {
         &self.strings[slice.name]
     }
 
+    /// A slice's extra fields, as a JSON object.
+    pub fn extra_fields(&self, slice: &Slice) -> Vec<u8> {
+        format!("{{{}}}", self.strings[slice.extra_fields].trim_start_matches(',')).into_bytes()
+    }
+
+    /// For each string, whether a runtime call of that name replays a graph.
+    pub fn graph_launch_names(&self) -> Vec<bool> {
+        self.strings.table(|name| name.contains("GraphLaunch"))
+    }
+
     pub fn extent(&self) -> Option<Interval> {
         self.slices().map(Slice::interval).reduce(Interval::hull)
     }

@@ -240,10 +240,10 @@ fn write_async(
     fresh_id: Option<u64>,
     out: &mut Vec<u8>,
 ) {
-    let fields = format!("{{{}}}", trace.strings[slice.extra_fields].trim_start_matches(','));
+    let fields = trace.extra_fields(slice);
     let is_id = |key: &[u8]| matches!(key, b"id" | b"id2");
     // Spans that were read back from our Perfetto JSON have lost theirs.
-    let has_id = json::members(fields.as_bytes()).any(|(key, _)| is_id(key));
+    let has_id = json::members(&fields).any(|(key, _)| is_id(key));
     let fresh_id = fresh_id
         .or((!has_id)
             .then_some(slice.start.get() as u64 ^ slice.length.get().rotate_left(32) as u64));
@@ -252,7 +252,7 @@ fn write_async(
     for &(phase, time, args) in if slice.shape == Shape::Span { &edges[..] } else { &instant } {
         plan.quoted.begin_event(phase, (slice.category, slice.name), place, time, out);
         for (key, value) in
-            json::members(fields.as_bytes()).filter(|(key, _)| fresh_id.is_none() || !is_id(key))
+            json::members(&fields).filter(|(key, _)| fresh_id.is_none() || !is_id(key))
         {
             out.extend([b",\"", key, b"\":", value].concat());
         }

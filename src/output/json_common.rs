@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Header, perfetto_text};
-use crate::model::{Nanos, STEP_CATEGORY, Slice, Symbol, Trace, TrackIdentity};
+use crate::model::{Nanos, STEP_CATEGORY, Slice, Symbol, Trace, TrackIdentity, json};
 
 pub const ENDING: &[u8] = b"\n]}\n";
 
@@ -62,9 +62,7 @@ impl Frame {
                 (window.time.start - header.origin).micros_text(),
                 window.time.length().micros_text(),
             );
-            let args = window.phase.map_or_else(String::new, |phase| {
-                format!(r#","args":{{"phase":"{}"}}"#, phase.label())
-            });
+            let args = window.args().map(|args| format!(r#","args":{args}"#)).unwrap_or_default();
             let event = format!(
                 r#"{{"ph":"X","cat":"{STEP_CATEGORY}","name":"{name}","pid":{pid},"tid":{pid},"ts":{start},"dur":{length}{args}}}"#
             );
@@ -139,7 +137,7 @@ impl Quoted {
     ) {
         self.begin_event(if is_end { b'f' } else { b's' }, names, place, time, out);
         out.extend_from_slice(b",\"id\":");
-        crate::model::json::write_integer(id, out);
+        json::write_integer(id, out);
         out.extend_from_slice(if is_end { b",\"bp\":\"e\"}" } else { b"}" });
     }
 }

@@ -93,7 +93,7 @@ impl Piece {
     }
 }
 
-pub trait Encoder: Sync {
+pub trait Encoder: Send + Sync {
     /// What is worked out for a source before it is written.
     type Plan: Send + Sync;
 

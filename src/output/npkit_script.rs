@@ -1,8 +1,10 @@
 //! The files of NPKit's and RCCL's `npkit_trace_generator.py`.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+use memchr::memmem::Finder;
 use rayon::prelude::*;
 
 use super::Sink;
@@ -11,8 +13,13 @@ use crate::model::{Device, Kind, Nanos, Slice, TRANSFER_PREFIX as PREFIX, Trace}
 use crate::transform::Layout;
 
 const PIECE_EVENTS: usize = 4096;
+/// Few enough that their pages are still in the TLB when they are written.
+const FETCHED_EVENTS: usize = 64;
 /// Above every tid of a buffer or a channel.
 const FIRST_SPARE_TID: u64 = 100_000_000;
+
+/// A span's args are those of its entry, then from here on those of its exit.
+static EXIT_ARGS: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#","size":"#));
 
 /// One lane of a track, which is one tid.
 struct Lane<'a> {
@@ -61,8 +68,10 @@ pub fn write_npkit_trace(sink: &mut Sink, traces: &[Trace]) -> Result<()> {
     let pieces: Vec<_> = edges.chunks(PIECE_EVENTS).enumerate().collect();
     sink.write(b"{\"traceEvents\":[")?;
     sink.write_pieces(&pieces, |&(position, edges), out| {
-        edges.iter().for_each(|&edge| fetch_early(&lanes[edge.lane as usize], edge));
-        edges.iter().for_each(|&edge| write_edge(&lanes[edge.lane as usize], edge, out));
+        for edges in edges.chunks(FETCHED_EVENTS) {
+            edges.iter().for_each(|&edge| fetch_early(&lanes[edge.lane as usize], edge));
+            edges.iter().for_each(|&edge| write_edge(&lanes[edge.lane as usize], edge, out));
+        }
         if position == 0 {
             out.remove(0);
         }
@@ -102,8 +111,7 @@ fn fetch_early(lane: &Lane, edge: Edge) {
 fn write_edge(lane: &Lane, edge: Edge, out: &mut Vec<u8>) {
     let (slice, is_end) = (&lane.slices[edge.slice as usize >> 1], edge.slice & 1 == 1);
     let args = &lane.trace.args[slice.args];
-    // A span's args are those of its entry, then from `size` on those of its exit.
-    let exit = memchr::memchr_iter(b'z', args).nth(1).map_or(0, |z| z - b",\"si".len());
+    let exit = EXIT_ARGS.find(args).unwrap_or(0);
     out.extend_from_slice(if is_end {
         b",\n{\"ph\":\"E\",\"ts\":"
     } else {

@@ -1,6 +1,6 @@
 //! Converts each trace, dump and log folder on its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -11,6 +11,7 @@ use super::{Job, Settings, WAVE_BYTES, Written, waves};
 use crate::error::{Error, Result};
 use crate::input::{self, Discovery, Item, Skipped};
 use crate::output::Format;
+use crate::transform::ManualOffset;
 
 pub struct Batch {
     units: Vec<Unit>,
@@ -46,7 +47,7 @@ impl Batch {
         };
         let units: Vec<Unit> = grouped.into_iter().map(unit).collect();
 
-        let input_files: std::collections::HashSet<PathBuf> = units
+        let input_files: HashSet<PathBuf> = units
             .iter()
             .flat_map(|unit| &unit.items)
             .flat_map(|item| &item.files)
@@ -106,7 +107,7 @@ impl Unit {
             }
             return Ok(Conversion { output: self.output, job, written: None });
         }
-        let applies = |offset: &&crate::transform::ManualOffset| {
+        let applies = |offset: &&ManualOffset| {
             job.sources.iter().any(|summary| offset.applies_to(&summary.source))
         };
         let settings = Settings {

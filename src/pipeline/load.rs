@@ -9,7 +9,7 @@ use super::store::{Parked, Store};
 use super::{Job, Settings, WAVE_BYTES, waves};
 use crate::error::{Error, Result};
 use crate::input::{self, Discovery, Item, Skipped};
-use crate::model::{InputFormat, Nanos, Summary};
+use crate::model::{InputFormat, Nanos, Problem, Summary};
 use crate::transform::{self, NumberSet};
 
 const HELD_BYTES: usize = 180 << 20;
@@ -168,7 +168,7 @@ impl Job {
             (_, InputFormat::PaddleLog) => {
                 "it has no timed `Profiler Info: Job` lines; Paddle prints them on CUDA builds while its job schedule profiler is on".into()
             }
-            (_, InputFormat::NpkitDump) if diagnostics.get(crate::model::Problem::WarmupRecord).is_some() => {
+            (_, InputFormat::NpkitDump) if diagnostics.get(Problem::WarmupRecord).is_some() => {
                 format!("{} has no events after its warm-up runs", source.label())
             }
             (_, InputFormat::NpkitDump) => format!(

@@ -28,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::input::{ReadOptions, Skipped};
 use crate::model::{Collective, Nanos, Summary, Trace};
 use crate::transform::{Cut, Estimate, ManualOffset, NumberSet, StepRule};
-use store::Store;
+use store::{Parked, Store};
 
 /// The memory for the sources that are being worked on at one time.
 const WAVE_BYTES: usize = 120 << 20;
@@ -73,6 +73,7 @@ impl Job {
     pub fn map<T: Send>(&mut self, f: impl Fn(&Trace) -> Result<T> + Sync) -> Result<Vec<T>> {
         let mut results = Vec::new();
         self.for_each_wave(
+            WAVE_BYTES,
             |trace| f(trace),
             |_, wave| {
                 results.extend(wave.into_iter().map(|(_, result)| result));
@@ -82,36 +83,46 @@ impl Job {
         Ok(results)
     }
 
-    /// Brings the sources back a few at a time: `prepare` sees them in parallel, then `consume`
-    /// gets them with the index of the first.
+    /// Brings the sources back in waves of `room` bytes: `prepare` sees them in parallel, then
+    /// `consume` gets them with the index of the first. Where two waves fit in memory, the next is
+    /// prepared while one is consumed.
     fn for_each_wave<T: Send>(
         &mut self,
+        room: usize,
         prepare: impl Fn(&mut Trace) -> Result<T> + Sync,
-        mut consume: impl FnMut(usize, Vec<(Trace, T)>) -> Result<()>,
+        mut consume: impl FnMut(usize, Vec<(Trace, T)>) -> Result<()> + Send,
     ) -> Result<()> {
         self.progress.reset();
         self.progress.set_length(self.sources.len() as u64);
         self.progress.set_message("processing");
-        for range in waves(self.store.weights(), WAVE_BYTES) {
-            let parked = self.store.take(range.len());
-            let revive = |(parked, summary): (store::Parked, &mut Summary)| {
-                let mut trace = parked.restore()?;
-                trace.shift_slices(summary.source.offset - trace.source.offset);
-                (trace.source, trace.steps) = (summary.source.clone(), summary.steps.clone());
-                self.cut.apply(&mut trace, self.origin);
-                let prepared = prepare(&mut trace)?;
-                summary.diagnostics.absorb(&trace.diagnostics);
-                Ok((trace, prepared))
-            };
-            let wave: Vec<Result<_>> = parked
-                .into_par_iter()
-                .zip(&mut self.sources[range.clone()])
-                .with_max_len(1)
-                .map(revive)
-                .collect();
-            consume(range.start, wave.into_iter().collect::<Result<_>>()?)?;
-            self.progress.inc(range.len() as u64);
+        let revive = |(parked, summary): (Parked, &mut Summary)| {
+            let mut trace = parked.restore()?;
+            trace.shift_slices(summary.source.offset - trace.source.offset);
+            (trace.source, trace.steps) = (summary.source.clone(), summary.steps.clone());
+            self.cut.apply(&mut trace, self.origin);
+            let prepared = prepare(&mut trace)?;
+            summary.diagnostics.absorb(&trace.diagnostics);
+            self.progress.inc(1);
+            Ok((trace, prepared))
+        };
+        let mut hand_over =
+            |ready: Option<_>| ready.map_or(Ok(()), |(first, wave)| consume(first, wave));
+        let weights = self.store.weights();
+        let (mut ready, mut ready_bytes) = (None, 0);
+        for range in waves(weights.iter().copied(), room) {
+            let bytes: usize = weights[range.clone()].iter().sum();
+            if ready_bytes + bytes > WAVE_BYTES {
+                hand_over(ready.take())?;
+            }
+            let parked = self.store.take(range.len()).into_par_iter();
+            let next = parked.zip(&mut self.sources[range.clone()]).with_max_len(1).map(revive);
+            let (consumed, wave) =
+                rayon::join(|| hand_over(ready), || next.collect::<Vec<Result<_>>>());
+            consumed?;
+            ready = Some((range.start, wave.into_iter().collect::<Result<_>>()?));
+            ready_bytes = bytes;
         }
+        hand_over(ready)?;
         self.progress.finish_and_clear();
         Ok(())
     }
@@ -164,4 +175,28 @@ fn waves(weights: impl IntoIterator<Item = usize>, room: usize) -> Vec<Range<usi
         }
     }
     waves
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_waves_arrive_in_order_and_an_error_ends_them() {
+        let arrivals = |failing: usize| {
+            let mut job = Job::load(&["examples/paddle".into()], &Settings::default()).unwrap();
+            let mut seen = Vec::new();
+            let result = job.for_each_wave(
+                0,
+                |trace| Ok(trace.source.rank),
+                |first, wave| {
+                    seen.extend(wave.iter().map(|(_, rank)| (first, rank.unwrap())));
+                    if first == failing { Err(Error::new("full")) } else { Ok(()) }
+                },
+            );
+            (seen, result.is_ok())
+        };
+        assert_eq!(arrivals(9), (vec![(0, 0), (1, 1), (2, 2), (3, 3)], true));
+        assert_eq!(arrivals(1), (vec![(0, 0), (1, 1)], false));
+    }
 }

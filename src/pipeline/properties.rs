@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Job, Settings};
 use crate::error::Result;
-use crate::model::{Nanos, Slice, SliceId, Trace};
+use crate::model::{Nanos, Problem, Slice, SliceId, Trace};
 use crate::output::Format;
 
 /// Name, category, start, length and args.
@@ -168,7 +168,7 @@ proptest! {
             let whole = (1..=spans.len()).filter(|&count| end_of(count) <= cut).count();
             match load(&input, None, None) {
                 Ok(job) => {
-                    prop_assert!(job.sources[0].diagnostics.get(crate::model::Problem::CutFile).is_some());
+                    prop_assert!(job.sources[0].diagnostics.get(Problem::CutFile).is_some());
                     prop_assert_eq!(content(job).0, sorted(spans[..whole].iter().map(Span::shown)), "cut at {}", cut);
                 }
                 Err(error) => prop_assert!(whole == 0 && error.path() == Some(&*input), "cut at {cut}: {error}"),

@@ -81,6 +81,7 @@ fn read_whole(found: Discovery, folder: &Path, settings: &Settings) -> Result<(J
     job.settle_times();
     let mut traces = Vec::new();
     job.for_each_wave(
+        usize::MAX,
         |_| Ok(()),
         |_, wave| {
             traces.extend(wave.into_iter().map(|(trace, ())| trace));

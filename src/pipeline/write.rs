@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Job;
+use super::{Job, WAVE_BYTES};
 use crate::error::{Error, Result};
 use crate::model::{Manifest, Step};
 use crate::output::{
@@ -77,7 +77,8 @@ impl Job {
 
     fn encode<E: Encoder>(&mut self, mut encoder: E, sink: &mut Sink) -> Result<Written> {
         let mut written = Written::default();
-        self.for_each_wave(E::plan, |first, mut wave| {
+        // A file is written by one thread, so the others need the next wave to work on.
+        self.for_each_wave(WAVE_BYTES / 2, E::plan, |first, mut wave| {
             let mut declarations = Vec::new();
             for (index, (trace, plan)) in wave.iter_mut().enumerate() {
                 let mut out = Vec::new();

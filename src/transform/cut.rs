@@ -2,7 +2,8 @@
 
 use super::NumberSet;
 use crate::model::{
-    Args, Interval, Kind, Nanos, Problem, Shape, Slice, SliceId, Step, Trace, TrackKind, step_at,
+    Args, Device, Interval, Kind, Nanos, Problem, Shape, Slice, SliceId, Step, Trace, TrackKind,
+    step_at,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -69,9 +70,10 @@ impl Cut {
             let on_gpu: Vec<bool> = (trace.tracks.iter())
                 .map(|track| {
                     track.kind == TrackKind::Jobs
-                        || trace.processes[track.process].device == crate::model::Device::Gpu
+                        || trace.processes[track.process].device == Device::Gpu
                 })
                 .collect();
+            // In NPKit's JSON a rank's GPU and CPU share a process, and only the category differs.
             let gpu_category = trace.strings.intern("GPU");
             trace.retain(|id, slice| {
                 let is_unwanted = dropped[slice.category.index()]

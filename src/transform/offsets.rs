@@ -1,6 +1,7 @@
 //! Offsets that come from the user or from where sources lie, not from collectives.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use glob::Pattern;
@@ -37,9 +38,7 @@ impl ManualOffset {
                 let mut runs = (0..parts.len())
                     .flat_map(|first| (first..parts.len()).map(move |last| first..=last));
                 source.host.as_ref().is_some_and(|host| pattern.matches(host))
-                    || runs.any(|run| {
-                        pattern.matches_path(&parts[run].iter().collect::<std::path::PathBuf>())
-                    })
+                    || runs.any(|run| pattern.matches_path(&parts[run].iter().collect::<PathBuf>()))
             }
         }
     }

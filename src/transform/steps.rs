@@ -1,5 +1,6 @@
 //! Finds one source's steps, and what each of them owns.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
@@ -136,7 +137,7 @@ fn markers(trace: &Trace, label: impl Fn(&str) -> Option<Label>) -> Vec<Marker> 
 }
 
 fn graph_launches(trace: &Trace, every: NonZeroUsize) -> Vec<Marker> {
-    let is_graph = trace.strings.table(|name| name.contains("GraphLaunch"));
+    let is_graph = trace.graph_launch_names();
     let calls = trace
         .slices()
         .filter(|slice| slice.kind == Kind::RuntimeCall && is_graph[slice.name.index()]);
@@ -183,7 +184,7 @@ fn job_steps(trace: &Trace) -> Vec<Step> {
     let jobs = trace
         .slices_on(|track| track.kind == TrackKind::Jobs)
         .filter(|(_, job)| job.job_step().is_some());
-    let mut spans = std::collections::BTreeMap::new();
+    let mut spans = BTreeMap::new();
     for (_, job) in jobs {
         let label = Label { number: job.job_step().map(u64::from), ..Label::default() };
         let (time, _) = spans.entry(job.key).or_insert((job.interval(), label));

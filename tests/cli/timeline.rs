@@ -219,6 +219,32 @@ fn cuts_go_by_ownership_and_leave_no_dangling_arrow() {
 }
 
 #[test]
+fn a_launch_has_one_arrow_whether_its_flow_or_its_correlation_id_tells_it() {
+    let scratch = Scratch::new();
+    // Kineto's order: each flow event right after its slice.
+    let flowing = |slice: Value, phase, id| {
+        let flow =
+            json!({"ph": phase, "cat": "ac2g", "name": "ac2g", "id": id, "bp": "e", "args": {}});
+        [slice.clone(), with(slice, flow)]
+    };
+    let events = [
+        flowing(launch(1, 0), "s", 1),
+        flowing(kernel("both", 1, 50, 1), "f", 1),
+        flowing(launch(2, 10), "s", 2),
+        flowing(kernel("flow alone", 0, 60, 1), "f", 2),
+        flowing(launch(0, 20), "s", 3),
+        flowing(kernel("flow alone", 3, 70, 1), "f", 3),
+        [launch(4, 30), kernel("id alone", 4, 80, 1)],
+    ];
+    scratch.write_trace("t.json", 0, events.concat());
+    let merged = scratch.merge("t.json");
+    let arrows = columns(slices(&merged), "bind_id");
+    let (calls, kernels) = list(&arrows).split_at(4);
+    assert_eq!(calls, kernels);
+    assert_eq!(calls, [0, 1, 2, 3].map(|arrow| json!([(1u64 << 32) + arrow])));
+}
+
+#[test]
 fn arrows_never_join_the_ranks_of_a_file_that_sglang_merged() {
     let scratch = Scratch::new();
     let rank = |label: &str, at| {

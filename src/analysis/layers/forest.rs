@@ -6,7 +6,7 @@ use super::{Coverage, operators};
 use crate::analysis::rules::{Role, Rules};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::model::{Kind, Nanos, Nesting, Slice, SliceId, Trace, json};
+use crate::model::{Flow, Kind, Nanos, Nesting, Slice, SliceId, Trace, json};
 
 #[derive(Clone, Copy)]
 pub enum Child {
@@ -85,7 +85,7 @@ impl<'a> Forest<'a> {
     fn hang_work(&mut self, numbers: &HashMap<SliceId, usize>, backward: bool) {
         let trace = self.trace;
         let forward_of = if backward { forward_operators(trace) } else { HashMap::default() };
-        let is_graph = trace.strings.table(|name| name.contains("GraphLaunch"));
+        let is_graph = trace.graph_launch_names();
         let (rules, mut roles) = (Rules::default(), HashMap::default());
         let mut coverage = Coverage::default();
         for work in trace.gpu_work() {
@@ -231,9 +231,8 @@ fn forward_operators(trace: &Trace) -> HashMap<SliceId, SliceId> {
         let (_, _, first) = forwards[forwards.partition_point(|forward| forward.0 < number)];
         (number == sequence && first.track() == forward.track()).then_some((id, forward))
     };
-    let joins_operators = |flow: &&crate::model::Flow| {
-        trace[flow.from].kind == Kind::Op && trace[flow.to].kind == Kind::Op
-    };
+    let joins_operators =
+        |flow: &&Flow| trace[flow.from].kind == Kind::Op && trace[flow.to].kind == Kind::Op;
     let by_flow = trace.flows.iter().filter(joins_operators).map(|flow| (flow.to, flow.from));
     backwards.into_iter().filter_map(latest_before).chain(by_flow).collect()
 }

@@ -213,6 +213,7 @@ impl Collector {
                 category,
                 role,
                 binding,
+                repeats_correlation: false,
             });
         }
         Ok(())
@@ -225,18 +226,20 @@ impl Collector {
         } else {
             Binding::Enclosing
         };
+        let mut repeats_correlation = false;
         // Kineto writes a flow event right after its slice, which is more exact than any time.
         if let Some((latest_track, [.., latest])) =
             self.tracks.get_index(self.current).map(|(key, slices)| (key, &slices[..]))
             && (latest_track.pid, latest_track.tid, latest.start) == (event.pid, event.tid, time)
             && binding != Binding::Next
         {
-            // It also gives every runtime call that launches nothing an end with no start.
-            if role == FlowRole::End
-                && latest.kind == Kind::RuntimeCall
-                && event.id == Id::Number(latest.key)
-            {
-                return;
+            if latest.key != 0 && event.id == Id::Number(latest.key) {
+                repeats_correlation = match (role, latest.kind) {
+                    // It also gives every runtime call that launches nothing an end with no start.
+                    (FlowRole::End, Kind::RuntimeCall) => return,
+                    (FlowRole::End, kind) => kind.is_gpu_work(),
+                    (role, kind) => role == FlowRole::Start && kind == Kind::RuntimeCall,
+                };
             }
             (track, binding) = (*latest_track, Binding::of(latest));
         }
@@ -248,6 +251,7 @@ impl Collector {
             category: event.category,
             role,
             binding,
+            repeats_correlation,
         });
     }
 }

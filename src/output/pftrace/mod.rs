@@ -13,7 +13,7 @@ use indexmap::IndexSet;
 use super::arrows::Arrows;
 use super::{Encoder, Header, Piece};
 use crate::error::Result;
-use crate::model::{Nanos, STEP_CATEGORY, Shape, Slice, Trace, TrackKind, json};
+use crate::model::{Nanos, STEP_CATEGORY, Shape, Slice, Trace, Track, TrackKind, json};
 use crate::transform::{Layout, Row};
 use sequence::{Mark, Sequence};
 use wire::{Wire, descriptor, packet, trace};
@@ -96,12 +96,11 @@ impl Pftrace {
         sequence::compress(&descriptors, out);
         let Some(track) = track else { return };
 
-        let args = |phase: crate::model::Phase| format!(r#"{{"phase":"{}"}}"#, phase.label());
         let texts: Vec<_> = self
             .header
             .windows
             .iter()
-            .map(|window| (window.name(), window.phase.map(args).unwrap_or_default()))
+            .map(|window| (window.name(), window.args().unwrap_or_default()))
             .collect();
         let mut sequence = Sequence::new(track);
         for (window, (name, args)) in self.header.windows.iter().zip(&texts) {
@@ -123,9 +122,8 @@ impl Pftrace {
 
 /// A sample's values, each with the name of its series.
 fn samples<'a>(trace: &'a Trace, slice: &'a Slice) -> impl Iterator<Item = (String, f64)> + 'a {
-    let fields = format!("{{{}}}", trace.strings[slice.extra_fields].trim_start_matches(','));
-    let id =
-        json::get_text(fields.as_bytes(), "id").map(|id| format!(" id: {id}")).unwrap_or_default();
+    let fields = trace.extra_fields(slice);
+    let id = json::get_text(&fields, "id").map(|id| format!(" id: {id}")).unwrap_or_default();
     json::members(&trace.args[slice.args]).filter_map(move |(key, value)| {
         let name = format!("{}{id} {}", trace.name(slice), json::unescape(key));
         Some((name.trim_end().to_owned(), json::counter_value(value)?))
@@ -136,7 +134,7 @@ impl Encoder for Pftrace {
     type Plan = Plan;
 
     fn plan(trace: &mut Trace) -> Result<Plan> {
-        let series_of = |track: &crate::model::Track| {
+        let series_of = |track: &Track| {
             let slices = if track.kind == TrackKind::Counter { &track.slices[..] } else { &[] };
             slices.iter().flat_map(|slice| samples(trace, slice)).map(|(name, _)| name).collect()
         };

@@ -9,7 +9,7 @@ use crate::analysis::bandwidth::BandwidthResult;
 use crate::analysis::layers::{Node, SourceLayers};
 use crate::analysis::report::Report;
 use crate::analysis::steps::{Breakdown, SourceSteps};
-use crate::model::{Nanos, Summary};
+use crate::model::{Nanos, Phase, Summary};
 use crate::render::collectives::verdict;
 use crate::render::text::{counted, or_dash, percent, rate, size};
 
@@ -53,7 +53,7 @@ fn step_times(sources: &[SourceSteps]) -> Option<String> {
     let (source, slowest) = steps().max_by_key(|(_, step)| step.wall_us)?;
     let mut phases: BTreeMap<_, Vec<Nanos>> = BTreeMap::new();
     steps().for_each(|(_, step)| phases.entry(step.phase).or_default().push(step.wall_us));
-    let noun = |phase: Option<crate::model::Phase>| {
+    let noun = |phase: Option<Phase>| {
         phase.map_or("step".into(), |phase| format!("{} step", phase.label()))
     };
     if steps().count() == 1 {

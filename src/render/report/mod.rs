@@ -9,6 +9,8 @@ mod step_charts;
 mod transfer_charts;
 mod tree;
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -19,7 +21,7 @@ use super::text::{counted, printable, shorten};
 use crate::analysis::report::Report;
 use crate::analysis::steps::SourceSteps;
 use crate::error::{Error, Result};
-use crate::model::{Nanos, Summary};
+use crate::model::{Interval, Nanos, Summary};
 
 /// Names are cut to this, so that a few huge ones cannot swell the page.
 const NAME_WIDTH: usize = 200;
@@ -71,11 +73,11 @@ pub fn page(report: &Report, sources: &[Summary], mut notices: Vec<Notice>) -> R
     let length = sources
         .iter()
         .map(|summary| summary.extent)
-        .reduce(crate::model::Interval::hull)
+        .reduce(Interval::hull)
         .unwrap_or_default()
         .length();
     let slices = sources.iter().map(|summary| summary.slices).sum();
-    let hosts: std::collections::BTreeSet<_> =
+    let hosts: BTreeSet<_> =
         sources.iter().filter_map(|summary| summary.source.host.as_ref()).collect();
     let on_hosts = if hosts.len() > 1 {
         format!(" on {}", counted(hosts.len(), "host"))
