@@ -28,7 +28,7 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self) -> anyhow::Result<()> {
-        let settings = self.timeline.settings()?;
+        let mut settings = self.timeline.settings()?;
         let batch = Batch::plan(
             self.timeline.paths(),
             &self.out_dir,
@@ -37,6 +37,9 @@ impl Convert {
         )?;
         console::tell(notices::about_skipped(&batch.skipped));
         batch.failures.iter().for_each(|error| tracing::error!("{error}"));
+        if let Some(job) = batch.settle_clocks(self.timeline.paths(), &mut settings)? {
+            console::tell(notices::about_clocks(&job));
+        }
         let (mut done, mut failed) = (0, batch.failures.len());
         batch.run(&settings, |result| match result {
             Ok(Conversion { output, job, written }) => {

@@ -83,6 +83,11 @@ impl Layers {
         if sources.iter().all(|source| source.profile.summary_stats.is_empty()) {
             let replays =
                 sources.iter().any(|source| source.coverage.graph_replays_us > Nanos::ZERO);
+            anyhow::ensure!(
+                !job.sources[0].has_jobs,
+                "{} has pipeline jobs, not module calls; `steps` shows their times",
+                sources[0].path
+            );
             let hint = if replays {
                 "; modules inside graph replays show only in an eager run"
             } else {

@@ -9,7 +9,7 @@ use super::flags::Selection;
 use super::steps::StepFlags;
 use crate::analysis::collectives;
 use crate::analysis::report::{self, ReportQuery};
-use crate::output::OutputFile;
+use crate::output::{OutputFile, Sink};
 use crate::render::{self, notices, text::size};
 
 /// Write one self-contained HTML page of findings and charts
@@ -40,7 +40,7 @@ impl Report {
         let mut job = self.categories.load(&self.selection)?;
         job.add_input(&self.categories.rules);
         job.refuse_to_overwrite(&self.output)?;
-        let mut file = OutputFile::create(&self.output)?;
+        let mut sink = Sink::new(OutputFile::create(&self.output)?)?;
 
         let shown = |step: &_| job.cut.shows_step(step, job.origin);
         let query = ReportQuery::new(
@@ -61,8 +61,8 @@ impl Report {
         }
 
         let page = render::report::page(&report, &job.sources, notices::about_job(&job))?;
-        file.write(page.as_bytes())?;
-        file.commit()?;
+        sink.write(page.as_bytes())?;
+        sink.finish()?.commit()?;
         console::tell_about(&job);
         tracing::info!("wrote {} ({})", self.output.display(), size(page.len() as u64));
         Ok(())

@@ -203,7 +203,7 @@ fn recognise(candidate: &Candidate) -> Result<Option<Item>> {
 }
 
 fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
-    if name.ends_with(".pftrace") {
+    if name.contains(".pftrace") || name.contains(".perfetto-trace") {
         return Err(Error::new(
             "Perfetto's protobuf is an output format only; name the original traces",
         ));

@@ -106,6 +106,10 @@ impl Item {
         self.claim.doubtful
     }
 
+    pub fn is_pipe(&self) -> bool {
+        self.pipe.lock().is_ok_and(|pipe| pipe.is_some())
+    }
+
     pub fn read(&self, options: &ReadOptions) -> Result<Vec<Trace>> {
         let mut traces = self.adapter.read(self, options).in_file(&self.path)?;
         for trace in &mut traces {

@@ -58,24 +58,45 @@ pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec
         by_rank.entry(source.rank).or_default().push(index);
     }
     for sharing in by_rank.values().filter(|sharing| sharing.len() > 1) {
-        let names: Vec<String> = sharing.iter().map(|&index| sources[index].name()).collect();
-        let distinct = names.iter().collect::<HashSet<_>>().len() == names.len();
-        for (position, (&index, name)) in sharing.iter().zip(names).enumerate() {
-            sources[index].qualifier =
-                if distinct { name } else { format!("{name} #{}", position + 1) };
+        let qualifiers =
+            tell_apart(&sharing.iter().map(|&index| &*sources[index]).collect::<Vec<_>>());
+        for (&index, qualifier) in sharing.iter().zip(qualifiers) {
+            sources[index].qualifier = qualifier;
         }
     }
 }
 
-/// The world size, and the ranges of ranks below it that no source has.
-pub fn missing_ranks<'a>(
-    sources: impl Iterator<Item = &'a Source> + Clone,
-) -> Option<(u32, Vec<RangeInclusive<u32>>)> {
-    let world_size = sources.clone().filter_map(|source| source.world_size).max()?;
-    let present: BTreeSet<u32> =
-        sources.filter_map(|source| source.rank).filter(|&rank| rank < world_size).collect();
+/// By name, else by folder, else by number.
+fn tell_apart(sources: &[&Source]) -> Vec<String> {
+    let folder = |source: &Source| {
+        folder_of(&source.path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let distinct = |label: fn(&Source) -> String| {
+        let labels: Vec<String> = sources.iter().map(|source| label(source)).collect();
+        let is_telling =
+            labels.iter().filter(|label| !label.is_empty()).collect::<HashSet<_>>().len()
+                == labels.len();
+        is_telling.then_some(labels)
+    };
+    let numbered = || {
+        (1..).zip(sources).map(|(number, source)| format!("#{number} {}", source.name())).collect()
+    };
+    distinct(Source::name).or_else(|| distinct(folder)).unwrap_or_else(numbered)
+}
+
+/// The world size, and the ranges of ranks below it that no source has. A pipeline's logs record
+/// no size, so there the last stage stands for it.
+pub fn missing_ranks(sources: &[Summary]) -> Option<(Option<u32>, Vec<RangeInclusive<u32>>)> {
+    let world_size = sources.iter().filter_map(|summary| summary.source.world_size).max();
+    let stages = sources.iter().filter(|summary| summary.has_jobs);
+    let end = world_size.or(stages.filter_map(|summary| summary.source.rank).max())?;
+    let present: BTreeSet<u32> = sources
+        .iter()
+        .filter_map(|summary| summary.source.rank)
+        .filter(|&rank| rank < end)
+        .collect();
     let (mut gaps, mut next) = (Vec::new(), 0);
-    for rank in present.into_iter().chain([world_size]) {
+    for rank in present.into_iter().chain([end]) {
         if rank > next {
             gaps.push(next..=rank - 1);
         }

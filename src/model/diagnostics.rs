@@ -119,6 +119,8 @@ problems! {
         "Their ends are probably wrong, and inflate GPU time in the analyses.";
     NoStepMarker: Odd, "nothing on the host matches the chosen step marker",
         "Check --step-marker or --graph-launches against the names in the trace.";
+    UnknownCategory: Odd, "--drop-category names categories that no event has",
+        "A category is an event's `cat`, such as cpu_op or python_function.";
     DroppedJob: Note, "recv_forward and send_backward jobs were dropped",
         "They only wait for a neighbouring stage.";
     CounterText: Note, "counter events hold values that are not numbers, which Perfetto's formats leave out",

@@ -1,6 +1,8 @@
 //! What our JSON output records about itself, so that it can be read back. This is a stored
 //! format: a change that an older file would not survive needs a new version and a migration.
 
+use std::ops::Not;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,9 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
 /// With more steps the key could outgrow what a reader takes; they are then found anew.
 const RECORDED_STEPS: usize = 200_000;
+
+const CUT_REMARK: &str =
+    "an input was written with cuts; for figures of the whole job, name the originals";
 
 /// The top-level `tracebraid` key.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +40,9 @@ pub struct ManifestSource {
     /// What was added to the recorded times.
     pub offset_ns: i64,
     pub numbered_steps: bool,
+    /// Ranks, events or args were left out.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cut: bool,
     /// A cut can take the markers away, or the steps that the others were counted from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<ManifestStep>,
@@ -54,6 +62,9 @@ pub struct ManifestStep {
     pub wall_ns: i64,
     /// To the end of what the step owns.
     pub window_ns: i64,
+    /// A cut in time took part of it, so analyses leave it out.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub partial: bool,
 }
 
 /// The `tracebraid` arg of a `thread_name` event: the source track that the row shows.
@@ -73,9 +84,15 @@ pub struct TrackIdentity {
 }
 
 impl Manifest {
-    pub fn new(sources: &[Summary], origin: Nanos, is_shown: impl Fn(&Step) -> bool) -> Self {
+    /// `shown` gives a step as the output holds it, if at all.
+    pub fn new(
+        sources: &[Summary],
+        origin: Nanos,
+        is_cut: bool,
+        shown: impl Fn(&Step) -> Option<Step>,
+    ) -> Self {
         let all_steps = sources.iter().flat_map(|summary| &summary.steps);
-        let have_room = all_steps.filter(|step| is_shown(step)).count() <= RECORDED_STEPS;
+        let have_room = all_steps.filter_map(&shown).count() <= RECORDED_STEPS;
         let record = |Summary { source, steps, .. }: &Summary| ManifestSource {
             name: source.name(),
             rank: source.rank,
@@ -85,8 +102,9 @@ impl Manifest {
             devices: source.devices.clone(),
             offset_ns: source.offset.get(),
             numbered_steps: source.numbered_steps,
-            steps: (steps.iter().filter(|step| have_room && is_shown(step)))
-                .map(|step| ManifestStep::new(step, origin))
+            cut: is_cut || source.was_cut,
+            steps: (steps.iter().filter(|_| have_room).filter_map(&shown))
+                .map(|step| ManifestStep::new(&step, origin))
                 .collect(),
         };
         Self {
@@ -125,6 +143,8 @@ impl Manifest {
                 devices: source.devices,
                 offset: Nanos::new(source.offset_ns),
                 numbered_steps: source.numbered_steps || !counts_from_zero,
+                was_cut: source.cut,
+                remark: source.cut.then(|| CUT_REMARK.into()),
                 ..Source::default()
             };
             Trace { source, steps, ..Trace::default() }
@@ -143,6 +163,7 @@ impl ManifestStep {
             owns_ns: (step.owns.end != Nanos::MAX).then(|| step.owns.length().get()),
             wall_ns: step.wall.get(),
             window_ns: step.window.length().get(),
+            partial: step.is_partial,
         }
     }
 
@@ -158,6 +179,7 @@ impl ManifestStep {
             wall: Nanos::new(self.wall_ns.max(0)),
             window,
             merged: window,
+            is_partial: self.partial,
         }
     }
 }

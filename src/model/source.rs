@@ -50,6 +50,8 @@ pub struct Source {
     pub offset: Nanos,
     /// Step numbers were recorded, rather than counted.
     pub numbered_steps: bool,
+    /// It was read back from an output that was cut.
+    pub was_cut: bool,
     /// A choice made in reading that the user should see.
     pub remark: Option<String>,
     /// Tells this source from others of its rank; empty if there are none.

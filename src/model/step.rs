@@ -46,6 +46,8 @@ pub struct Step {
     pub window: Interval,
     /// The hull of this step's windows in all sources.
     pub merged: Interval,
+    /// It was read back from an output that holds only part of it.
+    pub is_partial: bool,
 }
 
 impl Step {

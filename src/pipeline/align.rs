@@ -16,7 +16,8 @@ pub enum Align {
 }
 
 impl Job {
-    pub(super) fn align(&mut self, settings: &Settings) -> Result<()> {
+    /// Returns what was added to each source.
+    pub(super) fn align(&mut self, settings: &Settings) -> Result<Vec<Nanos>> {
         let mut offsets = vec![Nanos::ZERO; self.sources.len()];
         match settings.align {
             Some(Align::Start) => {
@@ -48,11 +49,11 @@ impl Job {
             }
             chosen.into_iter().for_each(|index| offsets[index] = manual.by);
         }
-        self.sources.iter_mut().zip(offsets).for_each(|(summary, offset)| summary.shift(offset));
+        self.sources.iter_mut().zip(&offsets).for_each(|(summary, &offset)| summary.shift(offset));
         if settings.align.is_none() && self.sources.len() > 1 {
             self.check_clocks();
         }
-        Ok(())
+        Ok(offsets)
     }
 
     fn why_not_aligned(&self) -> &'static str {

@@ -74,12 +74,46 @@ impl Batch {
         Ok(Self { units, format, skipped, failures })
     }
 
+    /// Clocks are set against one another, so where that is asked for, all inputs are first read
+    /// together. Returns that job, and leaves its offsets in `settings`.
+    pub fn settle_clocks(
+        &self,
+        inputs: &[PathBuf],
+        settings: &mut Settings,
+    ) -> Result<Option<Job>> {
+        if self.units.len() == 1 || (settings.align.is_none() && settings.offsets.is_empty()) {
+            return Ok(None);
+        }
+        if let Some(pipe) =
+            self.units.iter().flat_map(|unit| &unit.items).find(|item| item.is_pipe())
+        {
+            let message =
+                "with --align or --offset several inputs are read twice, which a pipe cannot be";
+            return Err(Error::new(message).in_file(&pipe.path));
+        }
+        let mut job = Job::read(
+            input::discover(inputs)?,
+            &Settings { keep_going: true, ..settings.clone() },
+        )?;
+        let added = job.align(settings)?;
+        let sources = || job.sources.iter().map(|summary| &summary.source);
+        let mut seen = HashSet::new();
+        let shared: HashSet<_> =
+            sources().map(|source| &source.path).filter(|&path| !seen.insert(path)).collect();
+        let offsets = sources()
+            .zip(added)
+            .map(|(source, by)| ManualOffset::of(source, shared.contains(&source.path), by));
+        (settings.align, settings.offsets) = (None, offsets.collect());
+        Ok(Some(job))
+    }
+
     /// Converts in parallel, and shows `report` the results in order.
     pub fn run(self, settings: &Settings, mut report: impl FnMut(Result<Conversion>)) {
         let progress = settings.progress.clone().unwrap_or_else(ProgressBar::hidden);
         progress.set_length(self.units.len() as u64);
         progress.set_message("converting");
         let settings = Settings { progress: None, ..settings.clone() };
+        let is_alone = self.units.len() == 1;
         let waves = waves(
             self.units.iter().map(|unit| unit.items.iter().map(|item| item.weight).sum()),
             WAVE_BYTES,
@@ -90,7 +124,7 @@ impl Batch {
             let converted = wave
                 .into_par_iter()
                 .with_max_len(1)
-                .map(|unit| unit.convert(self.format, &settings));
+                .map(|unit| unit.convert(self.format, &settings, is_alone));
             let results: Vec<_> = converted.inspect(|_| progress.inc(1)).collect();
             progress.suspend(|| results.into_iter().for_each(&mut report));
         }
@@ -99,7 +133,7 @@ impl Batch {
 }
 
 impl Unit {
-    fn convert(self, format: Format, settings: &Settings) -> Result<Conversion> {
+    fn convert(self, format: Format, settings: &Settings, is_alone: bool) -> Result<Conversion> {
         let mut job = Job::read(Discovery { items: self.items, ..Discovery::default() }, settings)?;
         if job.sources.is_empty() {
             if !job.failures.is_empty() || job.skipped.iter().any(|skipped| skipped.is_notable) {
@@ -108,7 +142,7 @@ impl Unit {
             return Ok(Conversion { output: self.output, job, written: None });
         }
         let applies = |offset: &&ManualOffset| {
-            job.sources.iter().any(|summary| offset.applies_to(&summary.source))
+            is_alone || job.sources.iter().any(|summary| offset.applies_to(&summary.source))
         };
         let settings = Settings {
             offsets: settings.offsets.iter().filter(applies).cloned().collect(),

@@ -66,6 +66,7 @@ impl Job {
             skipped,
             failures,
             warnings: Vec::new(),
+            chooses_ranks: settings.ranks.is_some(),
             store: Store::new(budget),
             input_files,
             progress: settings.progress.clone().unwrap_or_else(ProgressBar::hidden),
@@ -192,13 +193,21 @@ impl Job {
     }
 
     fn warn_of_missing_ranks(&mut self, settings: &Settings) {
-        let missing = input::missing_ranks(self.sources.iter().map(|summary| &summary.source));
-        if let Some((world_size, gaps)) = missing.filter(|_| settings.ranks.is_none()) {
+        if let Some(wanted) = &settings.ranks {
+            let ranks = self.sources.iter().filter_map(|summary| summary.source.rank);
+            let unmet = wanted.unmet_by(&ranks.map(u64::from).collect::<Vec<_>>());
+            self.warnings.extend(unmet.map(|unmet| format!("--ranks: there is no rank {unmet}")));
+        } else if let Some((world_size, gaps)) = input::missing_ranks(&self.sources) {
             let ranks: NumberSet = gaps
                 .into_iter()
                 .map(|gap| u64::from(*gap.start())..=u64::from(*gap.end()))
                 .collect();
-            self.warnings.push(format!("the job had {world_size} ranks; missing here: {ranks}"));
+            self.warnings.push(match world_size {
+                Some(size) => format!("the job had {size} ranks; missing here: {ranks}"),
+                None => format!(
+                    "ranks {ranks} are missing; bubbles are measured against the stages here alone"
+                ),
+            });
         }
     }
 
@@ -215,38 +224,43 @@ impl Job {
                 earlier.label()
             ));
         }
-        let mut numbers: Vec<u64> = self
-            .sources
-            .iter()
-            .flat_map(|summary| &summary.steps)
-            .map(|step| step.number)
-            .collect();
-        if let Some(wanted) = self
-            .cut
-            .steps
-            .as_ref()
-            .filter(|wanted| !numbers.iter().any(|&number| wanted.contains(number)))
-        {
-            numbers.sort_unstable();
-            let present = if numbers.is_empty() {
-                "no steps; see --step-marker".into()
-            } else {
-                format!("steps {}", NumberSet::of(numbers))
-            };
-            return Err(Error::new(format!(
-                "--steps {wanted} selects nothing: the inputs have {present}"
-            )));
+        self.check_chosen_steps()
+    }
+
+    fn check_chosen_steps(&mut self) -> Result<()> {
+        let Some(wanted) = &self.cut.steps else { return Ok(()) };
+        let steps = self.sources.iter().flat_map(|summary| &summary.steps);
+        let mut numbers: Vec<u64> = steps.map(|step| step.number).collect();
+        numbers.sort_unstable();
+        let Some(unmet) = wanted.unmet_by(&numbers) else { return Ok(()) };
+        let present = if numbers.is_empty() {
+            "no steps; see --step-marker".into()
+        } else {
+            format!("steps {}", NumberSet::of(numbers))
+        };
+        let message = format!("--steps {unmet} selects nothing: the inputs have {present}");
+        if unmet == *wanted {
+            return Err(Error::new(message));
         }
+        self.warnings.push(message);
         Ok(())
     }
 
     /// What follows from the sources' times, whenever those have changed.
     pub(super) fn settle_times(&mut self) {
+        // In an output that was cut, a step can start before every event.
         // A whole microsecond keeps whole times whole, and Perfetto reads those exactly.
         self.origin = self
             .sources
             .iter()
-            .map(|summary| summary.extent.start)
+            .flat_map(|summary| {
+                summary
+                    .steps
+                    .first()
+                    .map(|step| step.window.start)
+                    .into_iter()
+                    .chain([summary.extent.start])
+            })
             .min()
             .unwrap_or_default()
             .floor_to_micros();

@@ -63,6 +63,7 @@ pub struct Job {
     pub failures: Vec<Error>,
     /// About the sources together.
     pub warnings: Vec<String>,
+    chooses_ranks: bool,
     store: Store,
     input_files: Vec<PathBuf>,
     progress: ProgressBar,

@@ -49,10 +49,13 @@ impl Job {
         }
         let is_shown = |step: &Step| self.cut.shows_step(step, self.origin);
         let is_read_back = format != Format::Pftrace;
+        let recorded = |step: &Step| {
+            let is_partial = !self.cut.keeps_whole(step, self.origin);
+            (is_read_back && is_shown(step)).then_some(Step { is_partial, ..*step })
+        };
+        let is_cut = self.cut.cuts_anything() || self.chooses_ranks;
         let header = Header {
-            manifest: Manifest::new(&self.sources, self.origin, |step| {
-                is_read_back && is_shown(step)
-            }),
+            manifest: Manifest::new(&self.sources, self.origin, is_cut, recorded),
             origin: self.origin,
             windows: transform::step_windows(&self.sources, is_shown),
         };

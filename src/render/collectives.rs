@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::csv::Csv;
 use super::table::Table;
-use super::text::{counted, or_dash, rate, size, word};
+use super::text::{counted, grouped, or_dash, rate, size, word};
 use crate::analysis::collectives::{CollectiveRow, CollectivesResult, NO_SIZES};
 use crate::model::Nanos;
 
@@ -17,7 +17,7 @@ pub fn verdict(result: &CollectivesResult) -> String {
         Some(row) => format!(
             "The straggler is rank {}: it came last to {} of {}, where the other ranks waited {} in all{}.",
             or_dash(row.rank),
-            row.times_last,
+            grouped(row.times_last as u64),
             counted(row.collectives, "collective"),
             row.caused_wait_us,
             if row.caused_wait_us.share_of(transfers) < 0.05 {
@@ -27,9 +27,7 @@ pub fn verdict(result: &CollectivesResult) -> String {
             }
         ),
         None if is_matched => "There is no straggler: all ranks arrived together.".into(),
-        None => {
-            "No straggler can be named: no collective was recorded by more than one rank.".into()
-        }
+        None => "No straggler can be named: no collective could be matched between ranks.".into(),
     }
 }
 

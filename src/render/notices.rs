@@ -116,7 +116,13 @@ pub fn about_job(job: &Job) -> Vec<Notice> {
     let mut notices = about_skipped(&job.skipped);
     notices.extend(job.failures.iter().map(|error| Notice::new(true, format!("left out {error}"))));
     notices.extend(about_sources(&job.sources));
-    notices.extend(about_offsets(&job.sources, job.estimates.as_deref()));
+    notices.extend(about_clocks(job));
+    notices
+}
+
+/// The offsets, and the warnings about the sources together.
+pub fn about_clocks(job: &Job) -> Vec<Notice> {
+    let mut notices = about_offsets(&job.sources, job.estimates.as_deref());
     notices.extend(job.warnings.iter().map(|warning| Notice::new(true, warning)));
     notices
 }

@@ -33,6 +33,18 @@ impl Cut {
         self.steps.is_some() || self.from.is_some() || self.to.is_some()
     }
 
+    fn drops_kinds(&self) -> bool {
+        self.drop_python || self.gpu_only || !self.drop_categories.is_empty()
+    }
+
+    pub fn cuts_anything(&self) -> bool {
+        self.cuts_time() || self.drops_kinds() || self.no_args
+    }
+
+    pub fn keeps_whole(&self, step: &Step, origin: Nanos) -> bool {
+        !step.is_partial && self.is_listed(step) && self.window(origin).encloses(step.window)
+    }
+
     fn is_listed(&self, step: &Step) -> bool {
         self.steps.as_ref().is_none_or(|steps| steps.contains(step.number))
     }
@@ -60,9 +72,12 @@ impl Cut {
     /// Slices that reach into the window keep their true times. Only whole steps stay steps.
     pub fn apply(&self, trace: &mut Trace, origin: Nanos) {
         let window = self.window(origin);
-        let drops_kinds = self.drop_python || self.gpu_only || !self.drop_categories.is_empty();
-        trace.is_cut = self.cuts_time();
-        if self.cuts_time() || drops_kinds {
+        trace.is_cut = self.cuts_time() || trace.source.was_cut;
+        let is_unknown =
+            |name: &&String| !trace.strings.iter().any(|text| text.eq_ignore_ascii_case(name));
+        let unknown = self.drop_categories.iter().filter(is_unknown).count();
+        trace.diagnostics.count(Problem::UnknownCategory, unknown);
+        if self.cuts_time() || self.drops_kinds() {
             let in_steps = self.steps.is_some().then(|| self.owned_by_listed_steps(trace));
             let dropped = trace.strings.table(|category| {
                 self.drop_categories.iter().any(|name| name.eq_ignore_ascii_case(category))
@@ -83,8 +98,8 @@ impl Cut {
                     && window.overlaps(slice.interval())
                     && in_steps.as_ref().is_none_or(|kept| kept[id.track()][id.index()])
             });
-            trace.steps.retain(|step| self.is_listed(step) && window.encloses(step.window));
         }
+        trace.steps.retain(|step| self.keeps_whole(step, origin));
         if self.no_args {
             // A counter is nothing but its args.
             trace

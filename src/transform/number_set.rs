@@ -13,6 +13,16 @@ impl NumberSet {
         self.0.iter().any(|range| range.contains(&number))
     }
 
+    /// The ranges that hold none of the ascending `numbers`, if there are any.
+    pub fn unmet_by(&self, numbers: &[u64]) -> Option<Self> {
+        let is_unmet = |range: &&RangeInclusive<u64>| {
+            let next = numbers.get(numbers.partition_point(|number| number < range.start()));
+            next.is_none_or(|next| next > range.end())
+        };
+        Some(Self(self.0.iter().filter(is_unmet).cloned().collect()))
+            .filter(|set| !set.0.is_empty())
+    }
+
     /// The set of some ascending numbers.
     pub fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
         numbers.into_iter().map(|number| number..=number).collect()

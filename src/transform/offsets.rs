@@ -27,11 +27,22 @@ enum Target {
     Ranks(NumberSet),
     /// Matched against the host, the path, and every trailing part of the path or of a folder in it.
     Name(Pattern),
+    /// A file, and which of its ranks if it holds several.
+    Source(PathBuf, Option<u32>),
 }
 
 impl ManualOffset {
+    /// For this source alone. The rank of a file's only source can depend on the other inputs.
+    pub fn of(source: &Source, shares_path: bool, by: Nanos) -> Self {
+        let rank = source.rank.filter(|_| shares_path);
+        Self { target: Target::Source(source.path.clone(), rank), text: source.path_text(), by }
+    }
+
     pub fn applies_to(&self, source: &Source) -> bool {
         match &self.target {
+            Target::Source(path, rank) => {
+                *path == source.path && (rank.is_none() || *rank == source.rank)
+            }
             Target::Ranks(ranks) => source.rank.is_some_and(|rank| ranks.contains(rank)),
             Target::Name(pattern) => {
                 let parts: Vec<_> = source.path.iter().collect();

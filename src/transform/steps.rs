@@ -164,6 +164,7 @@ fn steps_between(markers: &[Marker], is_numbered: bool) -> Vec<Step> {
             wall: next.unwrap_or(time.end) - time.start,
             window: Interval { start: time.start, end: time.end.min(next.unwrap_or(Nanos::MAX)) },
             merged: time,
+            is_partial: false,
         }
     };
     markers.iter().enumerate().map(step).collect()

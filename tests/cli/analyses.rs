@@ -165,3 +165,42 @@ fn cuts_neither_change_a_steps_figures_nor_blame_the_recording() {
         "against the chosen stages alone",
     );
 }
+
+#[test]
+fn a_cut_output_gives_the_figures_of_the_same_cut_and_says_that_it_is_one() {
+    let scratch = Scratch::new();
+    let figures = |arguments: &str| {
+        columns(
+            list(&scratch.json(&format!("steps {arguments}"))["sources"]),
+            "steps unassigned_us",
+        )
+    };
+    let cut = "data/paddle/one-machine --from 300ms --to 800ms";
+    scratch.ok(&format!("merge {cut} -o cut.json"));
+    scratch.ok("merge cut.json -o again.json");
+    assert_eq!(list(&figures(cut)[0][0]).len(), 1);
+    assert_eq!(figures("cut.json"), figures(cut));
+    assert_eq!(scratch.read("again.json"), scratch.read("cut.json"));
+    assert_contains(&scratch.ok("steps cut.json").stderr, "an input was written with cuts");
+
+    let events = [marker("ProfilerStep#1", 0, 9), launch(1, 1), kernel("k", 1, 2, 3)];
+    scratch.write_trace("t.json", 0, events);
+    scratch.ok("merge t.json --gpu-only -o gpu.json");
+    assert_eq!(windows(&scratch.merge("gpu.json")), json!([["step1", 0, 9]]));
+    assert_contains(&scratch.ok("steps gpu.json").stdout, "no recorded launches");
+}
+
+#[test]
+fn a_selection_or_a_stage_that_is_not_there_is_named() {
+    let scratch = Scratch::new();
+    for (arguments, message) in [
+        ("examples/kineto --ranks 0,5", "there is no rank 5"),
+        ("examples/kineto --steps 4,99", "--steps 99 selects nothing"),
+        ("examples/kineto --drop-category cpuop", "categories that no event has"),
+        ("examples/paddle/workerlog.[13]", "ranks 0,2 are missing"),
+        ("data/paddle/one-machine/workerlog.0 examples/paddle/workerlog.0", "rank 0 [one-machine]"),
+    ] {
+        let run = scratch.ok(&format!("merge {arguments} -o -"));
+        assert_contains(&(run.stderr + &run.stdout), message);
+    }
+}

@@ -214,3 +214,17 @@ fn ranks_that_only_run_at_similar_times_are_not_aligned() {
         "nothing was shifted",
     );
 }
+
+#[test]
+fn convert_sets_clocks_across_its_inputs() {
+    let scratch = Scratch::new();
+    for (name, clock) in [("a", 0), ("b", 5000)] {
+        scratch.write(format!("job/{name}.json"), json!(all_reduces(0..8, clock, 0)).to_string());
+    }
+    for flags in ["--align collectives", "--offset 1=-5ms"] {
+        scratch.ok(&format!("convert job {flags} --format chrome-json --out-dir out"));
+        let ends = |name| column(slices(&scratch.read_json(name)), "ts");
+        assert_eq!(ends("out/b.chrome.json"), ends("out/a.chrome.json"), "{flags}");
+    }
+    scratch.fails("convert job --offset 9=1s --out-dir out", "no source has this rank");
+}

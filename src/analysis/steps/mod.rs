@@ -66,9 +66,14 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
 
     let gpu = breakdown(&work);
     let assigned = || owned.iter().flat_map(|(_, work)| work);
+    let goes_by_start = !trace.records_launches && !is_pipeline && assigned().next().is_some();
     let lacks = [
         (work.is_empty(), NO_GPU_WORK),
         (trace.steps.is_empty(), NO_STEPS),
+        (
+            goes_by_start && !query.by_start,
+            "no recorded launches, so GPU work goes to the step in which it starts",
+        ),
         (
             owned.is_empty() && !trace.steps.is_empty(),
             "no steps after --trim, which needs at least three with GPU work",

@@ -78,6 +78,12 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
         .collect();
     let source = &mut trace.source;
     (source.world_size, source.host, source.devices) = (world_size, host.or(named_host), devices);
+    if lower_case_name(path).starts_with("pipeline_profile") {
+        source.remark = Some(
+            "a pipeline_profile file is only drawn; for steps and bubbles, name the workerlogs"
+                .into(),
+        );
+    }
     if file_name::is_front_end(&lower_case_name(path)) {
         source.rank_origin = RankOrigin::NotARank;
     } else if rank.is_some() {
