@@ -1,4 +1,4 @@
-//! Reads every source, and settles ranks, clocks and steps across them.
+//! Reads every source, and settles which are kept and whose they are.
 
 use std::path::PathBuf;
 
@@ -209,62 +209,6 @@ impl Job {
                 ),
             });
         }
-    }
-
-    /// Puts the sources on one timeline.
-    pub(super) fn place(&mut self, settings: &Settings) -> Result<()> {
-        self.align(settings)?;
-        self.settle_times();
-
-        if let Some((earlier, later, gap)) = transform::gap_between_ranks(&self.sources) {
-            self.warnings.push(format!(
-                "the sources do not overlap in time: {} starts {gap} after {} ends. They are of different runs, or their clocks \
-                 disagree; see --align and --offset",
-                later.label(),
-                earlier.label()
-            ));
-        }
-        self.check_chosen_steps()
-    }
-
-    fn check_chosen_steps(&mut self) -> Result<()> {
-        let Some(wanted) = &self.cut.steps else { return Ok(()) };
-        let steps = self.sources.iter().flat_map(|summary| &summary.steps);
-        let mut numbers: Vec<u64> = steps.map(|step| step.number).collect();
-        numbers.sort_unstable();
-        let Some(unmet) = wanted.unmet_by(&numbers) else { return Ok(()) };
-        let present = if numbers.is_empty() {
-            "no steps; see --step-marker".into()
-        } else {
-            format!("steps {}", NumberSet::of(numbers))
-        };
-        let message = format!("--steps {unmet} selects nothing: the inputs have {present}");
-        if unmet == *wanted {
-            return Err(Error::new(message));
-        }
-        self.warnings.push(message);
-        Ok(())
-    }
-
-    /// What follows from the sources' times, whenever those have changed.
-    pub(super) fn settle_times(&mut self) {
-        // In an output that was cut, a step can start before every event.
-        // A whole microsecond keeps whole times whole, and Perfetto reads those exactly.
-        self.origin = self
-            .sources
-            .iter()
-            .flat_map(|summary| {
-                summary
-                    .steps
-                    .first()
-                    .map(|step| step.window.start)
-                    .into_iter()
-                    .chain([summary.extent.start])
-            })
-            .min()
-            .unwrap_or_default()
-            .floor_to_micros();
-        transform::merge_steps(&mut self.sources);
     }
 }
 

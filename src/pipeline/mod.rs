@@ -3,9 +3,9 @@
 //! Every command reads all sources once and keeps a summary of each. What crosses sources is decided
 //! from the summaries; then the sources come back, a few at a time, to be written or analysed.
 
-mod align;
 mod batch;
 mod load;
+mod place;
 #[cfg(test)]
 mod properties;
 mod scripts;
@@ -19,8 +19,8 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use same_file::Handle;
 
-pub use align::Align;
 pub use batch::{Batch, Conversion};
+pub use place::Align;
 pub use scripts::{run_npkit_script, run_paddle_script};
 pub use write::Written;
 
