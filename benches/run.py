@@ -8,6 +8,7 @@ import argparse
 import gzip
 import hashlib
 import os
+import random
 import re
 import shutil
 import statistics
@@ -193,12 +194,15 @@ def main() -> None:
     OUT.mkdir(exist_ok=True)
     cases = own_cases() | ({} if options.no_peers else peer_cases())
     cases = {name: case for name, case in cases.items() if options.only.search(name)}
+    order, shuffler = list(cases.items()), random.Random(1)
     for run in range(options.runs):
-        for name, case in cases.items():
+        for name, case in order:
             if run == options.runs // 2 or not case.is_peer:
                 print(f"run {run + 1}: {name}", file=sys.stderr)
                 (INPUTS / "paddle" / "pipeline_profile_perfetto.json").unlink(missing_ok=True)
                 case.run()
+        # A case is faster on memory that the one before has just freed, so none keeps its neighbour.
+        shuffler.shuffle(order)
     print_tables(cases)
 
 

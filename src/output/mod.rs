@@ -44,7 +44,7 @@ pub enum Format {
     PerfettoJson,
     /// JSON that stays close to the input, for `chrome://tracing` and for other tools.
     ChromeJson,
-    /// Perfetto's protobuf, the smallest and the quickest to load.
+    /// Perfetto's protobuf, by far the smallest.
     Pftrace,
 }
 
