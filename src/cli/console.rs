@@ -104,10 +104,15 @@ pub fn tell_written(job: &Job, path: &Path, written: Written) {
         .filter(|&(count, _)| count > 0)
         .map(|(count, noun)| counted(count, noun))
         .collect();
+    tracing::info!("wrote {}: {}", name_and_size(path), counts.join(", "));
+}
+
+/// Only a regular file has a size.
+pub fn name_and_size(path: &Path) -> String {
     let bytes = path
         .metadata()
         .ok()
         .filter(|about| about.is_file())
         .map(|about| format!(" ({})", size(about.len())));
-    tracing::info!("wrote {}{}: {}", path.display(), bytes.unwrap_or_default(), counts.join(", "));
+    format!("{}{}", path.display(), bytes.unwrap_or_default())
 }

@@ -10,7 +10,7 @@ use super::steps::StepFlags;
 use crate::analysis::collectives;
 use crate::analysis::report::{self, ReportQuery};
 use crate::output::{OutputFile, Sink};
-use crate::render::{self, notices, text::size};
+use crate::render::{self, notices};
 
 /// Write one self-contained HTML page of findings and charts
 #[derive(Args)]
@@ -64,7 +64,7 @@ impl Report {
         sink.write(page.as_bytes())?;
         sink.finish()?.commit()?;
         console::tell_about(&job);
-        tracing::info!("wrote {} ({})", self.output.display(), size(page.len() as u64));
+        tracing::info!("wrote {}", console::name_and_size(&self.output));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::stream::Stream;
-use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name};
+use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name, without_compression};
 use crate::error::{Error, InFile, Result};
 
 const HEAD_BYTES: usize = 16 << 10;
@@ -183,7 +183,7 @@ impl Discovery {
 /// An unreadable or empty file of this name is a lost rank, not a bystander.
 fn has_trace_name(path: &Path) -> bool {
     let name = lower_case_name(path);
-    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    let name = without_compression(&name);
     name.ends_with(".json") || ADAPTERS.iter().any(|adapter| adapter.claim_name(name).is_some())
 }
 
@@ -203,7 +203,7 @@ fn recognise(candidate: &Candidate) -> Result<Option<Item>> {
 }
 
 fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
-    if name.contains(".pftrace") || name.contains(".perfetto-trace") {
+    if [".pftrace", ".perfetto-trace"].iter().any(|end| without_compression(name).ends_with(end)) {
         return Err(Error::new(
             "Perfetto's protobuf is an output format only; name the original traces",
         ));

@@ -158,3 +158,8 @@ pub fn folder_of(path: &Path) -> &Path {
 fn lower_case_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
+
+/// Takes a name in lower case.
+fn without_compression(name: &str) -> &str {
+    name.trim_end_matches(".gz").trim_end_matches(".zst")
+}

@@ -54,21 +54,11 @@ impl Job {
     /// What follows from the sources' times, whenever those have changed.
     pub(super) fn settle_times(&mut self) {
         // In an output that was cut, a step can start before every event.
+        let steps = self.sources.iter().filter_map(|summary| summary.steps.first());
+        let events = self.sources.iter().map(|summary| summary.extent.start);
+        let first = events.chain(steps.map(|step| step.window.start)).min().unwrap_or_default();
         // A whole microsecond keeps whole times whole, and Perfetto reads those exactly.
-        self.origin = self
-            .sources
-            .iter()
-            .flat_map(|summary| {
-                summary
-                    .steps
-                    .first()
-                    .map(|step| step.window.start)
-                    .into_iter()
-                    .chain([summary.extent.start])
-            })
-            .min()
-            .unwrap_or_default()
-            .floor_to_micros();
+        self.origin = first.floor_to_micros();
         transform::merge_steps(&mut self.sources);
     }
 

@@ -179,3 +179,14 @@ fn a_glob_that_the_shell_expands_doubles_no_rank() {
     assert_eq!(paths("job/*.json"), json!([[0, "job/a.json"], [1, "job/b.json"]]));
     assert_eq!(paths("job/a.json job/both.json"), json!([[0, "job/a.json"], [1, "job/both.json"]]));
 }
+
+#[test]
+fn only_a_names_ending_marks_it_as_protobuf() {
+    let scratch = Scratch::new();
+    scratch.write("job.pftrace.json", bare_trace());
+    assert_eq!(ranks(&scratch, "job.pftrace.json"), json!([0]));
+    for name in ["job.pftrace", "job.PFTRACE.gz", "job.perfetto-trace"] {
+        scratch.ok(&format!("merge job.pftrace.json -o {name}"));
+        scratch.fails(&format!("info {name}"), "an output format only");
+    }
+}

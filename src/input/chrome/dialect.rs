@@ -78,13 +78,14 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
         .collect();
     let source = &mut trace.source;
     (source.world_size, source.host, source.devices) = (world_size, host.or(named_host), devices);
-    if lower_case_name(path).starts_with("pipeline_profile") {
+    let name = lower_case_name(path);
+    if name.starts_with("pipeline_profile") {
         source.remark = Some(
             "a pipeline_profile file is only drawn; for steps and bubbles, name the workerlogs"
                 .into(),
         );
     }
-    if file_name::is_front_end(&lower_case_name(path)) {
+    if file_name::is_front_end(&name) {
         source.rank_origin = RankOrigin::NotARank;
     } else if rank.is_some() {
         (source.rank, source.rank_origin) = (rank, RankOrigin::Trace);

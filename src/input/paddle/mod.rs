@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use folder::{LogChoice, PaddleLog, logs_in};
 
-use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name};
+use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name, without_compression};
 use crate::error::Result;
 use crate::model::{Device, InputFormat, Process, Trace};
 
@@ -64,8 +64,7 @@ impl Adapter for Paddle {
 }
 
 fn device_in_name(name: &str) -> Option<u32> {
-    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-    name.strip_prefix("workerlog.")?.parse().ok()
+    without_compression(name).strip_prefix("workerlog.")?.parse().ok()
 }
 
 fn device_of(log: &Path) -> Option<u32> {
