@@ -56,8 +56,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
 pub fn clean_up_on_signals() -> io::Result<()> {
     #[cfg(unix)]
     {
-        use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+        if !is_ignored(SIGHUP) {
+            signals.add_signal(SIGHUP)?;
+        }
         std::thread::Builder::new().spawn(move || {
             // Past a limit on file size the write fails too, which is reported as any other.
             for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
@@ -67,6 +70,18 @@ pub fn clean_up_on_signals() -> io::Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// Under `nohup` a hang-up is ignored, and a handler of ours would make it deadly again.
+#[cfg(unix)]
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    match mask.map(|mask| u64::from_str_radix(mask.trim(), 16)) {
+        Some(Ok(mask)) => mask & (1 << (signal - 1)) != 0,
+        // Where the system does not tell, a leftover file is better than a killed job.
+        _ => true,
+    }
 }
 
 /// It draws only on a terminal.

@@ -36,11 +36,16 @@ impl OutputFile {
         if path == Path::new("-") {
             return Ok(Self::direct(io::stdout(), path));
         }
-        if path.metadata().is_ok_and(|about| !about.is_file()) {
-            return Ok(Self::direct(File::options().write(true).open(path).in_file(path)?, path));
-        }
-        // Through a symbolic link, it is the file behind it that is replaced.
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path)).in_file(path)?;
+        let existing = path.metadata().ok();
+        let is_special = existing.as_ref().is_some_and(|about| !about.is_file());
+        let target = match follow_links(path).in_file(path)? {
+            Destination::Name(target) if !is_special => target,
+            // Whoever opened the descriptor has already emptied the file, or means to keep it.
+            _ => {
+                let file = File::options().append(true).open(path).in_file(path)?;
+                return Ok(Self::direct(file, path));
+            }
+        };
         let folder = target.parent().unwrap_or(&target);
         fs::create_dir_all(folder).in_file(path)?;
         let mut builder = tempfile::Builder::new();
@@ -48,6 +53,10 @@ impl OutputFile {
         let mut files = unfinished();
         let (file, temporary) =
             builder.make_in(folder, |name| File::create_new(name)).in_file(path)?.into_parts();
+        // This comes before the first byte, so that a private file's content is never readable.
+        if let Some(about) = existing {
+            file.set_permissions(about.permissions()).in_file(path)?;
+        }
         let rename = Some((temporary.to_path_buf(), target));
         files.push(temporary);
         Ok(Self { writer: Box::new(file), rename, path: path.to_owned() })
@@ -70,6 +79,36 @@ impl OutputFile {
             .try_for_each(|file| file.persist(&target));
         renamed.map_err(|failure| failure.error).in_file(&self.path)
     }
+}
+
+/// Where a path leads.
+enum Destination {
+    /// A name in a folder, which need not exist yet.
+    Name(PathBuf),
+    /// A file that the process has open, as behind `/dev/stdout`.
+    Descriptor,
+}
+
+/// Follows links one at a time, since `canonicalize` fails on a dangling link and sees through a
+/// descriptor.
+fn follow_links(path: &Path) -> io::Result<Destination> {
+    /// Linux gives up after this many.
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let folder = path.parent().unwrap_or(&path);
+        if let Ok(real) = folder.canonicalize()
+            && real.ends_with("fd")
+            && (real.starts_with("/proc") || real.starts_with("/dev"))
+        {
+            return Ok(Destination::Descriptor);
+        }
+        match path.read_link() {
+            Ok(next) => path = folder.join(next),
+            Err(_) => return Ok(Destination::Name(path)),
+        }
+    }
+    Err(io::Error::other("a loop of symbolic links"))
 }
 
 impl Drop for OutputFile {
