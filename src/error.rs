@@ -8,7 +8,7 @@ use crate::model::Position;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a job failed. The message names the file and, where there is one, the position in it.
+/// Why a call failed. The message names the file and, where there is one, the position in it.
 ///
 /// ```
 /// let error = tracebraid::Timeline::load(["no-such-folder"], &Default::default()).unwrap_err();
@@ -19,7 +19,31 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     path: Option<PathBuf>,
     position: Option<Position>,
+    kind: ErrorKind,
     cause: Cause,
+}
+
+/// What went wrong, for a program to act on.
+///
+/// ```
+/// let error = tracebraid::Dataset::load(["no-such-folder"], &Default::default()).unwrap_err();
+/// assert_eq!(error.kind(), tracebraid::ErrorKind::Io);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The system could not read or write a file.
+    Io,
+    /// An input is no trace, or is damaged beyond what may be repaired.
+    Input,
+    /// An input is past one of the documented limits.
+    Limit,
+    /// An option is not valid, or the inputs do not have what it or the analysis asks for.
+    Request,
+    /// The output would replace an input, or a file that a profiler wrote.
+    Overwrite,
+    /// The progress callback asked to stop.
+    Cancelled,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,8 +64,26 @@ impl Error {
         self.path.as_deref()
     }
 
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// An error about the content of an input.
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { path: None, position: None, cause: Cause::Message(message.into()) }
+        Self::of_kind(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self::of_kind(ErrorKind::Limit, message)
+    }
+
+    pub(crate) fn request(message: impl Into<String>) -> Self {
+        Self::of_kind(ErrorKind::Request, message)
+    }
+
+    pub(crate) fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { path: None, position: None, kind, cause: Cause::Message(message.into()) }
     }
 
     pub(crate) fn at(mut self, position: Position) -> Self {
@@ -70,7 +112,7 @@ impl Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self { path: None, position: None, cause: Cause::Io(error) }
+        Self { path: None, position: None, kind: ErrorKind::Io, cause: Cause::Io(error) }
     }
 }
 

@@ -1,24 +1,33 @@
-//! Reads torch.profiler (Kineto) traces, NPKit dumps and PaddlePaddle workerlogs, puts their ranks
-//! on one timeline, and writes files that Perfetto shows whole.
+//! Reads torch.profiler (Kineto) traces, NPKit dumps and PaddlePaddle workerlogs, says where their
+//! time went, and writes timelines that Perfetto shows whole.
 //!
 //! ```
-//! use tracebraid::{Format, Options, Timeline};
+//! use tracebraid::{Dataset, Options, StepsQuery, WriteOptions};
 //!
 //! # let folder = tempfile::tempdir()?;
 //! # let output = folder.path().join("job.pftrace");
-//! let timeline = Timeline::load(["examples/kineto"], &Options::default())?;
-//! assert_eq!(timeline.sources().len(), 2);
-//! let written = timeline.write(output, Format::Pftrace)?;
-//! assert_eq!(written.steps, 3);
+//! let dataset = Dataset::load(["examples/kineto"], &Options::default())?;
+//! println!("{}", dataset.collectives()?.findings()[0]);
+//! let steps = dataset.steps(&StepsQuery::default())?;
+//! assert_eq!(steps.table("steps").unwrap().row_count(), 2 * 3);
+//! let outcome = dataset.write(output, &WriteOptions::default())?;
+//! assert_eq!(outcome.written.steps, 3);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Work runs on the current rayon thread pool. The analyses are commands: their results are the
-//! JSON that the repository's `schemas` folder describes.
+//! Work runs on the current rayon thread pool. The default feature `cli` adds the command line.
+
+// What only the command line calls is judged by the build that has it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod compat;
+mod dataset;
+mod derive;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzz;
@@ -26,14 +35,23 @@ mod input;
 mod limits;
 mod model;
 mod output;
-mod pipeline;
 mod render;
 #[cfg(test)]
 mod testing;
-mod transform;
+mod text;
 
-pub use api::{Event, Options, Recording, Source, Timeline};
+pub use analysis::bandwidth::BandwidthQuery;
+pub use analysis::layers::LayersQuery;
+pub use analysis::report::ReportQuery;
+pub use analysis::rules::Rules;
+pub use analysis::steps::StepsQuery;
+pub use analysis::table::{Column, ColumnType, Table, Value};
+pub use api::{
+    Answer, Dataset, Event, Options, Recording, Selection, Source, Timeline, WriteOptions,
+};
+#[cfg(feature = "cli")]
 pub use cli::run_cli;
-pub use error::Error;
-pub use output::Format;
-pub use pipeline::{Align, Written};
+pub use dataset::{Align, Progress, Stage};
+pub use error::{Error, ErrorKind};
+pub use model::{Notice, NoticeKind};
+pub use output::{Format, WriteOutcome, Written};

@@ -6,21 +6,30 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::table::{Bytes, Rate, Table};
+use super::{Outcome, lack};
+use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
+use crate::input::npkit::transfer_stem;
 use crate::limits;
-use crate::model::{Interval, Kind, Nanos, Slice, Trace, Track, transfer_stem};
-use crate::transform::NumberSet;
+use crate::model::{Interval, Kind, Nanos, NumberSet, Slice, Track};
 
 pub const NO_TRANSFERS: &str = "no NPKit spans: this needs a raw NPKit dump or its npkit_event_trace.json. \
                                 For the rates of collectives in a Kineto trace, run `collectives`";
 
-#[derive(Clone)]
+/// Which spans [`Dataset::bandwidth`](crate::Dataset::bandwidth) looks at. The default lists the events.
+#[derive(Clone, Debug)]
 pub struct BandwidthQuery {
-    /// With or without the prefix and the suffix, in any letter case.
-    pub event: Option<String>,
-    pub tids: Option<NumberSet>,
-    pub longest: usize,
-    pub interval: Nanos,
+    pub(crate) event: Option<String>,
+    pub(crate) tids: Option<NumberSet>,
+    pub(crate) longest: usize,
+    pub(crate) interval: Nanos,
+}
+
+impl Default for BandwidthQuery {
+    fn default() -> Self {
+        Self { event: None, tids: None, longest: 10, interval: Nanos::from_micros(100) }
+    }
 }
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
@@ -89,8 +98,56 @@ impl Traffic {
     }
 }
 
+impl Outcome for BandwidthResult {
+    fn tables(&self) -> Vec<Table> {
+        let events = Table::of("events", &self.events)
+            .with("name", |event| &event.name)
+            .with("spans", |event| event.total.spans)
+            .with("bytes", |event| Bytes(event.total.bytes))
+            .with("time_us", |event| event.total.time_us)
+            .with("gb_per_s", |event| event.total.gb_per_s.map(Rate));
+        let tracks = Table::of("tracks", &self.tracks)
+            .with("rank", |track| track.rank)
+            .with("tid", |track| track.tid)
+            .with("spans", |track| track.total.spans)
+            .with("bytes", |track| Bytes(track.total.bytes))
+            .with("time_us", |track| track.total.time_us)
+            .with("gb_per_s", |track| track.total.gb_per_s.map(Rate));
+        let longest = Table::of("longest", &self.longest)
+            .with("rank", |span| span.rank)
+            .with("tid", |span| span.tid)
+            .with("start_us", |span| span.start_us)
+            .with("time_us", |span| span.time_us)
+            .with("bytes", |span| Bytes(span.bytes))
+            .with("gb_per_s", |span| span.gb_per_s.map(Rate));
+        vec![events.finish(), tracks.finish(), longest.finish()]
+    }
+}
+
+pub fn run(dataset: &Dataset, query: &BandwidthQuery) -> Result<BandwidthResult> {
+    if query.interval <= Nanos::ZERO {
+        return Err(Error::request("the interval must be above 0"));
+    }
+    let result = combine(dataset.map(|view| analyse(view, query, dataset.origin))?, query.longest);
+    if result.events.is_empty() {
+        return Err(Error::request(match &query.tids {
+            Some(tids) => format!("BandwidthQuery::tids {tids}: no such track has NPKit spans"),
+            None => format!("the inputs have {}", lack(NO_TRANSFERS, dataset.scope.is_narrow())),
+        }));
+    }
+    if let Some(event) = &result.event
+        && result.tracks.is_empty()
+    {
+        let names: Vec<&str> = result.events.iter().map(|event| event.name.as_str()).collect();
+        let message = format!("there is no span of {event}; there are {}", names.join(", "));
+        return Err(Error::request(message));
+    }
+    Ok(result)
+}
+
 /// One source's part of the result; [`combine`] joins the parts.
-pub fn analyse(trace: &Trace, query: &BandwidthQuery, origin: Nanos) -> Result<BandwidthResult> {
+pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<BandwidthResult> {
+    let trace = view.trace;
     let event = query.event.as_ref().map(|name| transfer_stem(&name.to_uppercase()).to_owned());
     let is_wanted = trace.strings.table(|name| {
         event.as_ref().is_some_and(|event| transfer_stem(name).eq_ignore_ascii_case(event))
@@ -111,7 +168,9 @@ pub fn analyse(trace: &Trace, query: &BandwidthQuery, origin: Nanos) -> Result<B
             total: Traffic::default(),
             rates: Vec::new(),
         };
-        for span in track.slices.iter().filter(|slice| slice.kind == Kind::Transfer) {
+        for span in
+            track.slices.iter().filter(|slice| slice.kind == Kind::Transfer && view.has(slice))
+        {
             totals[span.name.index()].add(1, span.key, span.length);
             if is_wanted[span.name.index()] {
                 row.total.add(1, span.key, span.length);
@@ -189,8 +248,8 @@ fn series<'a>(
     let bucket = |time: Nanos| ((time - extent.start).get() / width) as usize;
     if bucket(extent.end) >= limits::SERIES_BUCKETS {
         let (length, limit) = (extent.length(), limits::SERIES_BUCKETS);
-        return Err(Error::new(format!(
-            "{length} in intervals of {interval} is more than the limit of {limit} buckets; raise --interval"
+        return Err(Error::limit(format!(
+            "{length} in intervals of {interval} is more than the limit of {limit} buckets; raise BandwidthQuery::interval"
         )));
     }
     let mut bytes = vec![0.0; bucket(extent.end) + 1];

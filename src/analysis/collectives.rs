@@ -5,8 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::table::{Bytes, Rate, Table};
+use super::{Outcome, lack};
+use crate::dataset::Dataset;
+use crate::derive::{Member, match_collectives};
+use crate::error::{Error, Result};
 use crate::model::{Collective, CollectiveKind, Nanos, Summary};
-use crate::transform::{Member, match_collectives};
+use crate::text::{counted, grouped, or_dash, word};
 
 pub const NO_COLLECTIVES: &str = "no collectives: record NCCL's kernels with ProfilerActivity.CUDA, or NPKit's ring or tree events";
 pub const NO_SIZES: &str =
@@ -72,12 +77,68 @@ pub struct SizeRow {
     pub includes_waiting: bool,
 }
 
-/// A collective counts if `keep` accepts any member of it, given that member's source.
-pub fn analyse(
-    sources: &[Summary],
-    origin: Nanos,
-    keep: impl Fn(usize, &Collective) -> bool,
-) -> CollectivesResult {
+/// The finding, in one sentence.
+pub fn verdict(result: &CollectivesResult) -> String {
+    let is_matched = result.ranks.iter().any(|row| row.collectives > 0);
+    let transfers: Nanos = result.collectives.iter().map(|row| row.transfer_us).sum();
+    match result.ranks.iter().find(|row| row.rank.is_some() && row.rank == result.straggler) {
+        Some(row) => format!(
+            "The straggler is rank {}: it came last to {} of {}, where the other ranks waited {} in all{}.",
+            or_dash(row.rank),
+            grouped(row.times_last as u64),
+            counted(row.collectives, "collective"),
+            row.caused_wait_us,
+            if row.caused_wait_us.share_of(transfers) < 0.05 {
+                ", which is little beside the transfers"
+            } else {
+                ""
+            }
+        ),
+        None if is_matched => "There is no straggler: all ranks arrived together.".into(),
+        None => "No straggler can be named: no collective could be matched between ranks.".into(),
+    }
+}
+
+impl Outcome for CollectivesResult {
+    fn tables(&self) -> Vec<Table> {
+        let collectives = Table::of("collectives", &self.collectives)
+            .with("number", |row| row.number)
+            .with("group", |row| row.group.as_ref())
+            .with("kind", |row| word(row.kind))
+            .with("bytes", |row| row.bytes.map(Bytes))
+            .with("members", |row| row.members)
+            .with("start_us", |row| row.start_us)
+            .with("start_skew_us", |row| row.start_skew_us)
+            .with("end_skew_us", |row| row.end_skew_us)
+            .with("transfer_us", |row| row.transfer_us)
+            .with("last_rank", |row| row.last_rank)
+            .with("algorithm_gb_per_s", |row| row.algorithm_gb_per_s.map(Rate))
+            .with("bus_gb_per_s", |row| row.bus_gb_per_s.map(Rate))
+            .with("includes_waiting", |row| row.includes_waiting);
+        vec![collectives.finish()]
+    }
+
+    fn findings(&self) -> Vec<String> {
+        vec![verdict(self)]
+    }
+}
+
+pub fn run(dataset: &Dataset) -> Result<CollectivesResult> {
+    let result = analyse(dataset);
+    if result.collectives.is_empty() {
+        let missing = lack(NO_COLLECTIVES, dataset.scope.is_narrow());
+        return Err(Error::request(format!("the inputs have {missing}")));
+    }
+    Ok(result)
+}
+
+/// A collective counts if any member of it is in the scope.
+pub fn analyse(dataset: &Dataset) -> CollectivesResult {
+    let sources = &dataset.sources[..];
+    let origin = dataset.origin;
+    let keep = |source: usize, call: &Collective| {
+        dataset.scope.has(call.time, call.launched, &sources[source].steps)
+    };
     let key = |source: usize| (sources[source].source.rank.is_none(), sources[source].source.rank);
     let mut ranks = BTreeMap::new();
     for (index, Summary { source, .. }) in sources.iter().enumerate() {

@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{layers, steps};
+use super::table::Table;
+use super::{Outcome, layers, steps};
+use crate::dataset::{Dataset, View};
+use crate::error::Result;
+use crate::input::torch::has_shapes;
 use crate::model::{
-    Diagnostic, Diagnostics, InputFormat, Kind, Nanos, Position, Problem, RankOrigin, Severity,
-    Shape, Trace, json,
+    Diagnostic, Diagnostics, Kind, Nanos, Position, Problem, RankOrigin, Severity, Shape,
 };
+use crate::text::word;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct InfoResult {
@@ -30,7 +34,7 @@ pub struct FileNote {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SourceInfo {
     pub path: String,
-    pub format: InputFormat,
+    pub format: &'static str,
     pub rank: Option<u32>,
     pub rank_from: RankOrigin,
     pub world_size: Option<u32>,
@@ -62,8 +66,8 @@ pub struct DiagnosticRow {
     pub severity: Severity,
     pub count: u64,
     pub first: Option<Position>,
-    pub description: &'static str,
-    pub advice: &'static str,
+    pub description: String,
+    pub advice: String,
 }
 
 impl DiagnosticRow {
@@ -73,21 +77,64 @@ impl DiagnosticRow {
             severity: kind.severity(),
             count: found.count,
             first: found.first,
-            description: kind.description(),
-            advice: kind.advice(),
+            description: kind.description().into(),
+            advice: kind.advice().into(),
         };
         diagnostics.iter().map(row).collect()
     }
 }
 
-pub fn has_shapes(trace: &Trace) -> bool {
-    trace.slices().any(|slice| {
-        slice.kind == Kind::Op && json::get(&trace.args[slice.args], "Input Dims").is_some()
+impl Outcome for InfoResult {
+    fn tables(&self) -> Vec<Table> {
+        let table = Table::of("sources", &self.sources)
+            .with("path", |source| &source.path)
+            .with("format", |source| source.format)
+            .with("rank", |source| source.rank)
+            .with("rank_from", |source| word(source.rank_from))
+            .with("host", |source| source.host.as_ref())
+            .with("devices", |source| source.devices.join("; "))
+            .with("start_us", |source| source.start_us)
+            .with("end_us", |source| source.end_us)
+            .with("events", |source| source.events.values().sum::<usize>())
+            .with("steps", |source| source.steps.len())
+            .with("has_stacks", |source| source.has_stacks)
+            .with("has_shapes", |source| source.has_shapes)
+            .with("diagnostics", |source| {
+                let rows = source.diagnostics.iter();
+                rows.map(|row| format!("{}={}", word(row.kind), row.count))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            });
+        vec![table.finish()]
+    }
+}
+
+/// It describes the sources whole, whatever the scope.
+pub fn run(dataset: &Dataset) -> Result<InfoResult> {
+    let mut sources = dataset.map(|view| Ok(describe(view)))?;
+    for (source, summary) in sources.iter_mut().zip(dataset.sources.iter()) {
+        source.diagnostics = DiagnosticRow::all(&summary.diagnostics);
+    }
+    let intake = &dataset.intake;
+    let failed = intake.failures.iter().map(|error| FileNote {
+        path: error.path().unwrap_or("".as_ref()).to_string_lossy().into(),
+        reason: error.reason(),
+    });
+    let skipped = intake.skipped.iter().map(|file| FileNote {
+        path: file.path.to_string_lossy().into(),
+        reason: file.reason.clone(),
+    });
+    Ok(InfoResult {
+        sources,
+        failed: failed.collect(),
+        skipped: skipped.collect(),
+        warnings: intake.warnings.iter().map(|warning| warning.text.clone()).collect(),
     })
 }
 
 /// Leaves `diagnostics` empty: they are in the source's summary.
-pub fn analyse(trace: &Trace) -> SourceInfo {
+fn describe(view: View) -> SourceInfo {
+    let trace = view.trace;
     let mut events = BTreeMap::new();
     for slice in trace.slices() {
         let kind = match slice.shape {
@@ -125,7 +172,7 @@ pub fn analyse(trace: &Trace) -> SourceInfo {
         has_shapes,
         remark: source.remark.clone(),
         diagnostics: Vec::new(),
-        missing: super::lacks(trace, lacks),
+        missing: super::lacks(view, lacks),
         events,
     }
 }

@@ -1,4 +1,7 @@
-//! Model in, plain serialisable results out. Field names are JSON keys, and so are promised.
+//! The questions. Each module has a `run(&Dataset, &Query)`, whose result is an [`Outcome`].
+//!
+//! The results' field names are JSON keys and their tables' names are CSV columns, so both are
+//! promised.
 
 pub mod bandwidth;
 pub mod collectives;
@@ -8,21 +11,46 @@ pub mod report;
 pub mod rules;
 pub mod statistics;
 pub mod steps;
+pub mod table;
 
-use crate::model::Trace;
+use serde::Serialize;
 
-/// `advice` reads `no WHAT: HOW TO RECORD IT`. After a cut it is not the recording that lacks it.
-pub fn lack(advice: &str, is_cut: bool) -> String {
+use crate::dataset::View;
+use crate::model::Notice;
+use table::Table;
+
+/// An analysis's result. Serialised, it is the command's JSON.
+pub trait Outcome: Serialize {
+    /// The first is the one that CSV shows.
+    fn tables(&self) -> Vec<Table>;
+
+    /// The answer, in sentences.
+    fn findings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What the inputs lack for this question, or what else bears on the figures.
+    fn notices(&self) -> Vec<Notice> {
+        Vec::new()
+    }
+}
+
+/// `advice` reads `no WHAT: HOW TO RECORD IT`. Under a narrow scope it is not the recording that
+/// lacks it.
+pub fn lack(advice: &str, is_narrow: bool) -> String {
     match advice.split_once(':') {
-        Some((what, _)) if is_cut => format!("{what} within the cuts"),
+        Some((what, _)) if is_narrow => format!("{what} within the cuts"),
         _ => advice.into(),
     }
 }
 
-fn lacks<const N: usize>(trace: &Trace, checks: [(bool, &str); N]) -> Vec<String> {
-    checks
-        .into_iter()
-        .filter(|&(is_lacking, _)| is_lacking)
-        .map(|(_, advice)| lack(advice, trace.is_cut))
-        .collect()
+/// The advice of each check that found something lacking.
+fn lacks<const N: usize>(view: View, checks: [(bool, &str); N]) -> Vec<String> {
+    let mut missing = Vec::new();
+    for (is_lacking, advice) in checks {
+        if is_lacking {
+            missing.push(lack(advice, view.is_narrow()));
+        }
+    }
+    missing
 }

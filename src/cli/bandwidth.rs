@@ -3,12 +3,11 @@
 use clap::Args;
 
 use super::console;
-use super::flags::{ResultFlags, Selection};
-use crate::analysis::bandwidth::{self, BandwidthQuery};
-use crate::analysis::lack;
-use crate::model::Nanos;
-use crate::render;
-use crate::transform::NumberSet;
+use super::flags::{DatasetFlags, ResultFlags};
+use crate::analysis::bandwidth::{self, BandwidthQuery, TrackTotal};
+use crate::analysis::table::{Cell, Value};
+use crate::model::{Nanos, NumberSet};
+use crate::render::{csv, terminal};
 
 /// Show the rates in an NPKit dump, or in NPKit's JSON
 #[derive(Args)]
@@ -32,7 +31,7 @@ pub struct Bandwidth {
     #[arg(long, value_name = "TIME", default_value = "100us", value_parser = interval)]
     interval: Nanos,
     #[command(flatten)]
-    selection: Selection,
+    dataset: DatasetFlags,
 }
 
 /// RCCL's script takes microseconds.
@@ -49,33 +48,19 @@ impl Bandwidth {
             longest: self.top,
             interval: self.interval,
         };
-        let mut job = self.selection.load()?;
-        let origin = job.origin;
-        let result = bandwidth::combine(
-            job.map(|trace| bandwidth::analyse(trace, &query, origin))?,
-            query.longest,
-        );
-        console::tell_about(&job);
-        match (&query.tids, &result.event) {
-            (Some(tids), _) if result.events.is_empty() => {
-                anyhow::bail!("--tids {tids}: no such track has NPKit spans")
-            }
-            _ if result.events.is_empty() => {
-                anyhow::bail!(
-                    "the inputs have {}",
-                    lack(bandwidth::NO_TRANSFERS, job.cut.cuts_time())
-                )
-            }
-            (_, Some(event)) if result.tracks.is_empty() => {
-                let names: Vec<&str> =
-                    result.events.iter().map(|event| event.name.as_str()).collect();
-                anyhow::bail!("there is no span of {event}; there are {}", names.join(", "))
-            }
-            _ => self.result.print(
-                &result,
-                render::bandwidth::write_tables,
-                render::bandwidth::write_csv,
-            ),
+        let result = bandwidth::run(&self.dataset.load()?, &query)?;
+        if self.result.csv && result.event.is_some() {
+            return console::print(|out| {
+                csv::write_rows(result.tracks.iter().map(matrix_row), out)
+            });
         }
+        self.result.print(&result, terminal::bandwidth::write)
     }
+}
+
+/// A row of the ragged matrix that RCCL's script writes: a rank, a tid and each span's rate.
+fn matrix_row(track: &TrackTotal) -> Vec<Value> {
+    let mut row = vec![track.rank.into_value(), track.tid.into_value()];
+    row.extend(track.rates.iter().map(|rate| rate.into_value()));
+    row
 }

@@ -2,11 +2,9 @@
 
 use clap::Args;
 
-use super::console;
-use super::flags::{ResultFlags, Selection};
+use super::flags::{DatasetFlags, ResultFlags};
 use crate::analysis::collectives;
-use crate::analysis::lack;
-use crate::render;
+use crate::render::terminal;
 
 /// Match collectives across ranks, and name the straggler
 #[derive(Args)]
@@ -20,25 +18,13 @@ pub struct Collectives {
     #[arg(long, value_name = "N", default_value_t = 30)]
     top: usize,
     #[command(flatten)]
-    selection: Selection,
+    dataset: DatasetFlags,
 }
 
 impl Collectives {
     pub fn run(self) -> anyhow::Result<()> {
-        let job = self.selection.load()?;
-        let result = collectives::analyse(&job.sources, job.origin, |source, call| {
-            job.keeps_collective(source, call)
-        });
-        console::tell_about(&job);
-        anyhow::ensure!(
-            !result.collectives.is_empty(),
-            "the inputs have {}",
-            lack(collectives::NO_COLLECTIVES, job.cut.cuts_time())
-        );
-        self.result.print(
-            &result,
-            |result, out| render::collectives::write_tables(result, self.top, out),
-            render::collectives::write_csv,
-        )
+        let result = collectives::run(&self.dataset.load()?)?;
+        self.result
+            .print(&result, |result, out| terminal::collectives::write(result, self.top, out))
     }
 }

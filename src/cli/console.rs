@@ -2,18 +2,28 @@
 
 use std::fmt;
 use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::pipeline::{Job, Written};
-use crate::render::notices::{self, Notice};
-use crate::render::text::{counted, printable, size};
+use super::wording::with_flags;
+use crate::dataset::{Observer, Progress, Stage};
+use crate::model::Notice;
+use crate::output::Written;
+use crate::text::{counted, printable, size};
+
+/// It draws only on a terminal. Log lines are written around it.
+static PROGRESS_BAR: LazyLock<ProgressBar> = LazyLock::new(|| {
+    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len}");
+    ProgressBar::no_length().with_style(style.expect("the template is valid"))
+});
 
 pub fn start(verbose: u8, quiet: bool) {
     let level = match verbose {
@@ -48,7 +58,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
             Level::WARN => "warning: ",
             _ => "",
         };
-        writeln!(writer, "{prefix}{}", printable(&message))
+        writeln!(writer, "{prefix}{}", printable(&with_flags(&message)))
     }
 }
 
@@ -84,12 +94,36 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// It draws only on a terminal.
-pub fn progress_bar() -> Option<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len}").ok()?;
-    let is_wanted = tracing::enabled!(Level::INFO) && !tracing::enabled!(Level::DEBUG);
-    is_wanted
-        .then(|| ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+pub fn progress_bar() -> Observer {
+    if !tracing::enabled!(Level::INFO) || tracing::enabled!(Level::DEBUG) {
+        return Observer::default();
+    }
+    Observer::new(|Progress { stage, done, total }| {
+        if done == 0 {
+            PROGRESS_BAR.reset();
+            PROGRESS_BAR.set_length(total as u64);
+            PROGRESS_BAR.set_message(if stage == Stage::Reading {
+                "reading"
+            } else {
+                "processing"
+            });
+        } else {
+            PROGRESS_BAR.inc(1);
+        }
+        if done == total {
+            clear_progress_bar();
+        }
+        ControlFlow::Continue(())
+    })
+}
+
+pub fn clear_progress_bar() {
+    PROGRESS_BAR.finish_and_clear();
+}
+
+/// Lets `log` write to stderr while the bar is showing.
+pub fn beside_progress_bar(log: impl FnOnce()) {
+    PROGRESS_BAR.suspend(log);
 }
 
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
@@ -98,18 +132,14 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
 }
 
 pub fn tell(notices: impl IntoIterator<Item = Notice>) {
-    for Notice { is_warning, text } in notices {
+    for Notice { is_warning, text, .. } in notices {
         if is_warning { tracing::warn!("{text}") } else { tracing::info!("{text}") }
     }
 }
 
-pub fn tell_about(job: &Job) {
-    tell(notices::about_job(job));
-}
-
-pub fn tell_written(job: &Job, path: &Path, written: Written) {
+pub fn tell_written(sources: usize, path: &Path, written: Written) {
     let counts = [
-        (job.sources.len(), "source"),
+        (sources, "source"),
         (written.slices, "slice"),
         (written.arrows, "arrow"),
         (written.steps, "step"),

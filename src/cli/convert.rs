@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use super::flags::TimelineFlags;
-use crate::pipeline::{Batch, Conversion};
-use crate::render::notices;
-use crate::render::text::counted;
+use super::flags::{ForceFlag, TimelineFlags};
+use crate::dataset::notices;
+use crate::output::Format;
+use crate::output::batch::{Batch, Conversion};
+use crate::text::counted;
 
 /// Write one output for each trace, dump or log folder
 #[derive(Args)]
@@ -23,37 +24,40 @@ pub struct Convert {
     #[arg(long)]
     gzip: bool,
     #[command(flatten)]
+    replace: ForceFlag,
+    #[command(flatten)]
     timeline: TimelineFlags,
 }
 
 impl Convert {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut settings = self.timeline.settings()?;
-        let batch = Batch::plan(
-            self.timeline.paths(),
-            &self.out_dir,
-            self.timeline.format().unwrap_or_default(),
-            self.gzip,
-        )?;
+        let paths = self.timeline.paths();
+        let mut settings = self.timeline.dataset.settings()?;
+        let writing = self.timeline.write_settings(Format::default(), self.replace.force);
+        let batch = Batch::plan(paths, &self.out_dir, writing, self.gzip)?;
         console::tell(notices::about_skipped(&batch.skipped));
-        batch.failures.iter().for_each(|error| tracing::error!("{error}"));
-        if let Some(job) = batch.settle_clocks(self.timeline.paths(), &mut settings)? {
-            console::tell(notices::about_clocks(&job));
+        for error in &batch.failures {
+            tracing::error!("{error}");
         }
-        let (mut done, mut failed) = (0, batch.failures.len());
-        batch.run(&settings, |result| match result {
-            Ok(Conversion { output, job, written }) => {
-                console::tell_about(&job);
-                if let Some(written) = written {
-                    console::tell_written(&job, &output, written);
-                    done += 1;
+        console::tell(batch.settle_clocks(paths, &mut settings)?);
+
+        let mut done = 0;
+        let mut failed = batch.failures.len();
+        batch.run(&settings, |result| {
+            console::beside_progress_bar(|| match result {
+                Ok(Conversion { output, sources, notices, written }) => {
+                    console::tell(notices);
+                    if let Some(written) = written {
+                        console::tell_written(sources, &output, written);
+                        done += 1;
+                    }
                 }
-            }
-            Err(error) => {
-                tracing::error!("{error}");
-                failed += 1;
-            }
-        });
+                Err(error) => {
+                    tracing::error!("{error}");
+                    failed += 1;
+                }
+            })
+        })?;
         anyhow::ensure!(
             failed == 0,
             "{} could not be converted; {done} could",

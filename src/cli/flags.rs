@@ -7,15 +7,16 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use serde::Serialize;
 
 use super::{UsageError, console};
-use crate::input::{EventIds, NPKIT_PRESETS, ReadOptions};
-use crate::model::Nanos;
-use crate::output::Format;
-use crate::pipeline::{Align, Job, Settings};
+use crate::analysis::Outcome;
+use crate::dataset::{Align, Dataset, Selection, Settings};
+use crate::derive::{ManualOffset, StepRule};
+use crate::input::npkit::PRESET_NAMES as NPKIT_PRESETS;
+use crate::input::{EventIds, ReadOptions};
+use crate::model::{Nanos, NumberSet};
+use crate::output::{Cut, Format, WriteSettings};
 use crate::render;
-use crate::transform::{Cut, ManualOffset, NumberSet, StepRule};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -71,7 +72,7 @@ impl Inputs {
             ranks: self.ranks.clone(),
             strict: self.strict,
             keep_going: self.keep_going,
-            progress: console::progress_bar(),
+            observer: console::progress_bar(),
             ..Settings::default()
         })
     }
@@ -79,7 +80,7 @@ impl Inputs {
 
 /// The inputs, with the clocks and the cuts that make sense for every command but `info`.
 #[derive(Args)]
-pub struct Selection {
+pub struct DatasetFlags {
     #[command(flatten)]
     pub inputs: Inputs,
     /// Keep only these steps, by number, with the GPU work that they launched
@@ -107,13 +108,13 @@ enum AlignFlag {
     Start,
 }
 
-impl Selection {
+impl DatasetFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
             return Err(UsageError("--to must be later than --from".into()).into());
         }
         Ok(Settings {
-            cut: Cut { steps: self.steps.clone(), from: self.from, to: self.to, ..Cut::default() },
+            selection: Selection { steps: self.steps.clone(), from: self.from, to: self.to },
             align: self.align.map(|align| match align {
                 AlignFlag::Collectives => Align::Collectives,
                 AlignFlag::Start => Align::Start,
@@ -123,8 +124,11 @@ impl Selection {
         })
     }
 
-    pub fn load(&self) -> anyhow::Result<Job> {
-        Ok(Job::load(&self.inputs.paths, &self.settings()?)?)
+    /// Loads the inputs, and says what there is to say about them.
+    pub fn load(&self) -> anyhow::Result<Dataset> {
+        let dataset = Dataset::load(&self.inputs.paths, &self.settings()?)?;
+        console::tell(dataset.notices());
+        Ok(dataset)
     }
 }
 
@@ -132,7 +136,7 @@ impl Selection {
 #[derive(Args)]
 pub struct TimelineFlags {
     #[command(flatten)]
-    pub selection: Selection,
+    pub dataset: DatasetFlags,
     /// Leave out Python frames; module calls stay
     #[arg(long, value_name = "WHAT", help_heading = "Cuts")]
     drop: Option<Droppable>,
@@ -167,28 +171,32 @@ enum FormatFlag {
 
 impl TimelineFlags {
     pub fn paths(&self) -> &[PathBuf] {
-        &self.selection.inputs.paths
+        &self.dataset.inputs.paths
     }
 
-    pub fn settings(&self) -> anyhow::Result<Settings> {
-        let mut settings = self.selection.settings()?;
-        settings.cut = Cut {
+    /// `format` is the one to use if no flag names another.
+    pub fn write_settings(&self, format: Format, force: bool) -> WriteSettings {
+        let cut = Cut {
             drop_python: self.drop == Some(Droppable::Python),
             drop_categories: self.drop_category.clone(),
             gpu_only: self.gpu_only,
             no_args: self.no_args,
-            ..settings.cut
         };
-        Ok(settings)
+        let format = match self.format {
+            Some(FormatFlag::PerfettoJson) => Format::PerfettoJson,
+            Some(FormatFlag::ChromeJson) => Format::ChromeJson,
+            Some(FormatFlag::Pftrace) => Format::Pftrace,
+            None => format,
+        };
+        WriteSettings { format, cut, force }
     }
+}
 
-    pub fn format(&self) -> Option<Format> {
-        self.format.map(|format| match format {
-            FormatFlag::PerfettoJson => Format::PerfettoJson,
-            FormatFlag::ChromeJson => Format::ChromeJson,
-            FormatFlag::Pftrace => Format::Pftrace,
-        })
-    }
+#[derive(Args, Clone, Copy)]
+pub struct ForceFlag {
+    /// Replace an output even if a profiler wrote it; an input is never replaced
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -202,16 +210,20 @@ pub struct ResultFlags {
 }
 
 impl ResultFlags {
-    pub fn print<T: Serialize>(
+    pub fn is_for_people(self) -> bool {
+        !self.json && !self.csv
+    }
+
+    /// Prints `result` as JSON, as CSV, or else with `for_people`.
+    pub fn print<T: Outcome>(
         self,
         result: &T,
-        tables: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
-        csv: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+        for_people: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
         console::print(|out| match self {
             Self { json: true, .. } => render::write_json(result, out),
-            Self { csv: true, .. } => csv(result, out),
-            _ => tables(result, out),
+            Self { csv: true, .. } => render::csv::write_table(&result.tables()[0], out),
+            _ => for_people(result, out),
         })
     }
 }

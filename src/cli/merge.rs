@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use super::flags::TimelineFlags;
-use crate::output::Format;
-use crate::pipeline::Job;
+use super::flags::{ForceFlag, TimelineFlags};
+use crate::output::{Format, write_timeline};
 
 /// Put all inputs on one timeline
 #[derive(Args)]
@@ -20,18 +19,20 @@ pub struct Merge {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    replace: ForceFlag,
+    #[command(flatten)]
     timeline: TimelineFlags,
 }
 
 impl Merge {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut job = Job::load(self.timeline.paths(), &self.timeline.settings()?)?;
-        let written = job.write(
-            &self.output,
-            self.timeline.format().unwrap_or(Format::for_path(&self.output)),
-        )?;
-        console::tell_about(&job);
-        console::tell_written(&job, &self.output, written);
+        let settings =
+            self.timeline.write_settings(Format::for_path(&self.output), self.replace.force);
+        let dataset = self.timeline.dataset.load()?;
+        let sources = dataset.sources.len();
+        let outcome = write_timeline(dataset, &self.output, &settings)?;
+        console::tell(outcome.notices);
+        console::tell_written(sources, &self.output, outcome.written);
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod paddle;
 mod report;
 mod steps;
 mod viewer;
+mod wording;
 
 use std::ffi::OsString;
 use std::io;
@@ -89,7 +90,9 @@ pub fn run_cli(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> E
         }
     };
     console::start(cli.verbose, cli.quiet);
-    match cli.run() {
+    let outcome = cli.run();
+    console::clear_progress_bar();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -6,8 +6,9 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
 use super::console;
+use crate::compat;
+use crate::dataset::Settings;
 use crate::input::{EventIds, ReadOptions};
-use crate::pipeline::{self, Settings};
 
 /// Do the job of npkit_trace_generator.py, with its flags and file names
 #[derive(Args)]
@@ -43,13 +44,15 @@ impl Npkit {
         let settings = Settings {
             read,
             strict: self.strict,
-            progress: console::progress_bar(),
+            observer: console::progress_bar(),
             ..Settings::default()
         };
-        let (job, paths, written) =
-            pipeline::run_npkit_script(&self.dump, &self.output, self.statistics, &settings)?;
-        console::tell_about(&job);
-        paths.iter().for_each(|path| console::tell_written(&job, path, written));
+        let outcome =
+            compat::run_npkit_script(&self.dump, &self.output, self.statistics, &settings)?;
+        console::tell(outcome.notices);
+        for path in &outcome.paths {
+            console::tell_written(outcome.sources, path, outcome.written);
+        }
         Ok(())
     }
 }

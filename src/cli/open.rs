@@ -9,8 +9,7 @@ use super::console;
 use super::flags::TimelineFlags;
 use super::viewer::Viewer;
 use crate::error::InFile;
-use crate::output::{Format, OutputFile};
-use crate::pipeline::Job;
+use crate::output::{Format, OutputFile, write_timeline_to};
 
 /// Merge, and show the result in ui.perfetto.dev; the trace stays on this machine
 #[derive(Args)]
@@ -39,18 +38,16 @@ fn web_address(text: &str) -> Result<String, &'static str> {
 
 impl Open {
     pub fn run(self) -> anyhow::Result<()> {
-        let settings = self.timeline.settings()?;
+        let settings = self.timeline.write_settings(Format::Pftrace, false);
         // Before the merge, so that a port in use costs no wait.
         let viewer = Viewer::bind(self.port)
             .with_context(|| format!("cannot listen on 127.0.0.1:{}", self.port))?;
-        let mut job = Job::load(self.timeline.paths(), &settings)?;
+        let dataset = self.timeline.dataset.load()?;
         let folder = std::env::temp_dir();
         // It has no name, so nothing is left behind however the process ends.
         let trace = tempfile::tempfile().in_file(&folder)?;
-        let format = self.timeline.format().unwrap_or(Format::Pftrace);
-        job.write_to(OutputFile::direct(trace.try_clone()?, &folder.join("timeline")), format)?;
-        console::tell_about(&job);
-        drop(job);
+        let file = OutputFile::direct(trace.try_clone()?, &folder.join("timeline"));
+        console::tell(write_timeline_to(dataset, file, &settings)?.notices);
 
         let (address, port) = (viewer.address(), viewer.port());
         console::print(|out| writeln!(out, "{address}"))?;
@@ -64,7 +61,7 @@ impl Open {
         tracing::info!("serving until Ctrl-C");
         let title =
             self.timeline.paths().first().map_or(Path::new(""), |path| path).to_string_lossy();
-        viewer.serve(trace, &self.ui, &title, &format!("timeline.{}", format.extension()))
+        viewer.serve(trace, &self.ui, &title, &format!("timeline.{}", settings.format.extension()))
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use crate::input::LogChoice;
-use crate::pipeline::{self, Settings};
+use crate::compat::{self, LogChoice};
+use crate::dataset::Settings;
 
 /// Do the job of Paddle's profiler_helper_static.py, with its flags and file names
 #[derive(Args)]
@@ -32,13 +32,15 @@ impl Paddle {
     pub fn run(self) -> anyhow::Result<()> {
         let settings = Settings {
             strict: self.strict,
-            progress: console::progress_bar(),
+            observer: console::progress_bar(),
             ..Settings::default()
         };
         let choice = LogChoice { devices: self.devices, multi_machine: self.multi_machine };
-        let (job, paths, written) = pipeline::run_paddle_script(&self.log_dir, &choice, &settings)?;
-        console::tell_about(&job);
-        paths.iter().for_each(|path| console::tell_written(&job, path, written));
+        let outcome = compat::run_paddle_script(&self.log_dir, &choice, &settings)?;
+        console::tell(outcome.notices);
+        for path in &outcome.paths {
+            console::tell_written(outcome.sources, path, outcome.written);
+        }
         Ok(())
     }
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use super::flags::Selection;
+use super::flags::{DatasetFlags, ForceFlag};
 use super::steps::StepFlags;
-use crate::analysis::collectives;
+use super::wording::with_flags;
 use crate::analysis::report::{self, ReportQuery};
-use crate::output::{OutputFile, Sink};
-use crate::render::{self, notices};
+use crate::output::{OutputFile, Sink, guard};
+use crate::render;
 
 /// Write one self-contained HTML page of findings and charts
 #[derive(Args)]
@@ -22,6 +22,8 @@ pub struct Report {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    replace: ForceFlag,
+    #[command(flatten)]
     categories: StepFlags,
     /// Give backward kernels to the module of their forward operator
     #[arg(long)]
@@ -30,40 +32,25 @@ pub struct Report {
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
     #[command(flatten)]
-    selection: Selection,
+    dataset: DatasetFlags,
 }
 
 impl Report {
     pub fn run(self) -> anyhow::Result<()> {
-        const TOP_KERNELS: usize = 10;
-        let steps = self.categories.query(None, TOP_KERNELS)?;
-        let mut job = self.categories.load(&self.selection)?;
-        job.add_input(&self.categories.rules);
-        job.refuse_to_overwrite(&self.output)?;
+        let query = ReportQuery {
+            steps: self.categories.query()?,
+            backward: self.backward,
+            event: self.event,
+        };
+        let dataset = self.dataset.load()?;
+        let inputs = dataset.intake.files.iter().chain([&self.categories.rules]);
+        guard::refuse_input(&self.output, inputs)?;
+        guard::refuse_recording(&self.output, self.replace.force)?;
         let mut sink = Sink::new(OutputFile::create(&self.output)?)?;
 
-        let shown = |step: &_| job.cut.shows_step(step, job.origin);
-        let query = ReportQuery::new(
-            steps,
-            self.backward,
-            self.event.clone(),
-            &job.sources,
-            job.origin,
-            shown,
-        );
-        let parts = job.map(|trace| report::analyse(trace, &query))?;
-        let collectives = collectives::analyse(&job.sources, job.origin, |source, call| {
-            job.keeps_collective(source, call)
-        });
-        let report = report::combine(parts, &query, collectives);
-        if let Some(event) = self.event.filter(|_| report.bandwidth.is_empty()) {
-            anyhow::bail!("there is no NPKit span of {event}; `bandwidth` lists the events");
-        }
-
-        let page = render::report::page(&report, &job.sources, notices::about_job(&job))?;
+        let page = render::report::page(&report::run(&dataset, &query)?, &dataset, with_flags)?;
         sink.write(page.as_bytes())?;
         sink.finish()?.commit()?;
-        console::tell_about(&job);
         tracing::info!("wrote {}", console::name_and_size(&self.output));
         Ok(())
     }

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::flags::{ResultFlags, Selection};
+use super::flags::{DatasetFlags, ResultFlags};
+use super::wording::put_flags;
 use super::{UsageError, console};
+use crate::analysis::Outcome;
 use crate::analysis::rules::Rules;
-use crate::analysis::steps::{self, StepsQuery, StepsResult};
-use crate::error::InFile;
-use crate::pipeline::Job;
-use crate::{input, render};
+use crate::analysis::steps::{self, StepsQuery};
+use crate::render::terminal;
 
 /// Show where each step's time goes
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Steps {
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
     #[command(flatten)]
-    selection: Selection,
+    dataset: DatasetFlags,
 }
 
 /// What `steps` and `report` share.
@@ -56,25 +56,9 @@ enum Assign {
 }
 
 impl StepFlags {
-    pub fn load(&self, selection: &Selection) -> anyhow::Result<Job> {
-        let mut settings = selection.settings()?;
-        settings.cut.by_start = self.assign == Assign::Start;
-        let mut job = Job::load(&selection.inputs.paths, &settings)?;
-        if settings.ranks.is_some() && job.sources.iter().any(|summary| summary.has_jobs) {
-            job.warnings
-                .push("with --ranks, bubbles are measured against the chosen stages alone".into());
-        }
-        Ok(job)
-    }
-
-    pub fn query(&self, sequence: Option<usize>, top: usize) -> anyhow::Result<StepsQuery> {
-        Ok(StepsQuery {
-            rules: read_rules(&self.rules)?,
-            by_start: self.assign == Assign::Start,
-            trim: self.trim,
-            sequence,
-            top,
-        })
+    pub fn query(&self) -> anyhow::Result<StepsQuery> {
+        let query = StepsQuery::default().rules(read_rules(&self.rules)?);
+        Ok(query.by_start(self.assign == Assign::Start).trim(self.trim))
     }
 }
 
@@ -90,20 +74,21 @@ fn read_rules(name: &Path) -> anyhow::Result<Rules> {
         ))
         .into());
     }
-    Ok(Rules::parse(&input::read_small_text(name)?).in_file(name)?)
+    Ok(Rules::read(name)?)
 }
 
 impl Steps {
     pub fn run(self) -> anyhow::Result<()> {
-        let query = self.categories.query(self.sequence, self.top)?;
-        let mut job = self.categories.load(&self.selection)?;
-        let result = StepsResult { sources: job.map(|trace| steps::analyse(trace, &query))? };
-        console::tell_about(&job);
-        if self.result.json || self.result.csv {
-            console::tell(render::notices::about_missing(
-                result.sources.iter().map(|source| (&source.path, &source.missing)),
-            ));
+        let query =
+            StepsQuery { sequence: self.sequence, top: self.top, ..self.categories.query()? };
+        let mut result = steps::run(&self.dataset.load()?, &query)?;
+        put_flags(result.sources.iter_mut().flat_map(|source| &mut source.missing));
+        if self.result.is_for_people() {
+            // The tables themselves say what each source lacks.
+            console::tell(steps::about_bubbles(&result.sources, result.is_subset));
+        } else {
+            console::tell(result.notices());
         }
-        self.result.print(&result, render::steps::write_tables, render::steps::write_csv)
+        self.result.print(&result, terminal::steps::write)
     }
 }

@@ -1,72 +1,58 @@
 //! Picks out a trace's collectives: NCCL-like kernels, gloo's calls and NPKit's ring and tree spans.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::Arc;
 
 use rayon::prelude::*;
-use regex::Regex;
 
+use super::torch::{self, DataType};
 use crate::model::{
-    Collective, CollectiveKind, GpuWork, Group, Interval, Kind, Nanos, Nesting, Slice, Trace,
-    Track, TrackKind, json, transfer_stem,
+    CallTree, Collective, CollectiveKind, GpuWork, Group, Interval, Kind, Nanos, Role, Slice,
+    Trace, Track, TrackKind, json,
 };
 
-static KERNEL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)[nr]ccl\w*kernel|msccl|cross_device_reduce|all_?reduce|all_?gather|reduce_?scatter_?kernel").unwrap()
-});
-static SPAN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(?:ALL_REDUCE|ALL_GATHER|REDUCE_SCATTER|BROADCAST)_(?:RING|TREE_UPDOWN|TREE_SPLIT)|KERNEL_ALLREDUCE)$").unwrap()
-});
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    None,
-    Kernel,
-    /// A host call that describes the kernel launched inside it.
-    Description,
-    /// A host call that is the collective itself.
-    HostCall,
-    TransferSpan,
-}
-
-fn role(name: &str) -> Role {
-    match name {
-        "record_param_comms" => Role::Description,
-        _ if name.starts_with("nccl:") => Role::Description,
-        _ if name.starts_with("gloo:") => Role::HostCall,
-        _ if SPAN.is_match(transfer_stem(name)) => Role::TransferSpan,
-        _ if KERNEL.is_match(name) => Role::Kernel,
-        _ => Role::None,
-    }
+/// Reads a kernel's or an operation's name, however it is spelled.
+fn kind_named(name: &str) -> CollectiveKind {
+    use CollectiveKind::*;
+    const WORDS: [(&str, CollectiveKind); 13] = [
+        ("allreduce", AllReduce),
+        ("crossdevicereduce", AllReduce),
+        ("allgather", AllGather),
+        ("reducescatter", ReduceScatter),
+        ("alltoall", AllToAll),
+        ("barrier", Barrier),
+        ("broadcast", Broadcast),
+        ("sendrecv", SendRecv),
+        ("reduce", Reduce),
+        ("gather", Gather),
+        ("scatter", Scatter),
+        ("send", Send),
+        ("recv", Recv),
+    ];
+    let name = name.to_ascii_lowercase().replace('_', "");
+    WORDS.iter().find(|(word, _)| name.contains(word)).map_or(Unknown, |&(_, kind)| kind)
 }
 
 /// The trace's collectives, by start.
 pub fn find(trace: &Trace) -> Vec<Collective> {
-    let roles = trace.strings.table(role);
-    let plays = |slice: &Slice, role| roles[slice.name.index()] == role;
-    let descriptions: Vec<_> = trace.tracks.iter().map(|_| OnceLock::new()).collect();
+    let calls = CallTree::new(trace);
     let describe_kernel = |&work: &GpuWork| {
         let mut evidence = vec![work.slice];
         if let Some(launch) = work.launch {
-            let track = &trace.tracks[launch.track()];
-            let calls = descriptions[launch.track()]
-                .get_or_init(|| Nesting::new(track, |slice| plays(slice, Role::Description)));
-            evidence.extend(
-                calls.enclosing(trace[launch].interval()).map(|index| &track.slices[index]),
-            );
+            let around = calls.operators_around(launch).map(|id| &trace[id]);
+            evidence.extend(around.filter(|call| {
+                call.role == Role::CommunicationCall && !trace.name(call).starts_with("c10d")
+            }));
         }
         Collective { launched: trace.launch_time(work), ..describe(trace, &evidence) }
     };
     let kernels: Vec<GpuWork> =
-        trace.gpu_work().filter(|work| plays(work.slice, Role::Kernel)).collect();
+        trace.gpu_work().filter(|work| work.slice.role == Role::Communication).collect();
     let mut found: Vec<Collective> = kernels.par_iter().map(describe_kernel).collect();
-    if roles.contains(&Role::HostCall) {
-        let on_host = trace.slices_on(|track| track.kind != TrackKind::Stream);
-        found.extend(
-            on_host
-                .filter(|(_, slice)| plays(slice, Role::HostCall))
-                .map(|(_, call)| describe(trace, &[call])),
-        );
+    for (_, call) in trace.slices_on(|track| track.kind != TrackKind::Stream) {
+        if call.role == Role::Communication && call.kind != Kind::Transfer {
+            found.push(describe(trace, &[call]));
+        }
     }
     // Collectives stay in memory for the whole job, so equal groups are kept once.
     let mut groups = HashSet::new();
@@ -76,11 +62,9 @@ pub fn find(trace: &Trace) -> Vec<Collective> {
             None => drop(groups.insert(group.clone())),
         }
     }
-    if roles.contains(&Role::TransferSpan) {
-        found.extend(join_channels(trace, |slice| {
-            slice.kind == Kind::Transfer && plays(slice, Role::TransferSpan)
-        }));
-    }
+    found.extend(join_channels(trace, |slice| {
+        slice.kind == Kind::Transfer && slice.role == Role::Communication
+    }));
     found.sort_by_key(|collective| collective.time);
     found
 }
@@ -92,9 +76,9 @@ fn describe(trace: &Trace, evidence: &[&Slice]) -> Collective {
         all_args().find(|args| json::get(args, "Collective name").is_some()).unwrap_or_default();
     let text = |key| json::get_text(args, key).unwrap_or_default();
     let is_gloo = trace.name(evidence[0]).starts_with("gloo:");
-    let named = |slice: &&Slice| CollectiveKind::from_name(trace.name(slice));
+    let named = |slice: &&Slice| kind_named(trace.name(slice));
     // The kernel comes last: NCCL's names say little, and one kernel serves several operations.
-    let kind = std::iter::once(CollectiveKind::from_name(&text("Collective name")))
+    let kind = std::iter::once(kind_named(&text("Collective name")))
         .chain(evidence.iter().rev().map(named))
         .find(|&kind| kind != CollectiveKind::Unknown)
         .unwrap_or(CollectiveKind::Unknown);
@@ -107,7 +91,7 @@ fn describe(trace: &Trace, evidence: &[&Slice]) -> Collective {
         ["In msg nelems", "Out msg nelems"].map(|key| json::get_number::<u64>(args, key));
     let recorded = elements[0]
         .max(elements[1])
-        .and_then(|count| count.checked_mul(element_bytes(&text("dtype"))?));
+        .and_then(|count| count.checked_mul(DataType::named(&text("dtype"))?.bytes));
     // Only where input and output are one tensor does the input's shape give the size.
     let in_place = matches!(
         kind,
@@ -124,23 +108,7 @@ fn describe(trace: &Trace, evidence: &[&Slice]) -> Collective {
 }
 
 fn first_input_bytes(args: &[u8]) -> Option<u64> {
-    let first = |key| json::elements(json::get(args, key)?).next();
-    let width = element_bytes(&json::text(first("Input type")?))?;
-    json::elements(first("Input Dims")?)
-        .try_fold(width, |bytes, size| bytes.checked_mul(json::text(size).parse().ok()?))
-}
-
-/// Takes both of PyTorch's spellings, such as `Long` and `long int`.
-fn element_bytes(dtype: &str) -> Option<u64> {
-    Some(match dtype.trim_start_matches("c10::").to_ascii_lowercase().as_str() {
-        "byte" | "char" | "bool" | "unsigned char" | "signed char" => 1,
-        narrow if narrow.starts_with("float8") => 1,
-        "half" | "bfloat16" | "short" | "short int" | "uint16" => 2,
-        "float" | "int" | "uint32" => 4,
-        "double" | "long" | "long int" | "uint64" | "complexfloat" => 8,
-        "complexdouble" => 16,
-        _ => return None,
-    })
+    torch::inputs(args).first()?.bytes()
 }
 
 /// A collective has a span on each channel that it uses, and every one uses the busiest channel.
@@ -162,7 +130,7 @@ fn join_channels(trace: &Trace, is_collective: impl Fn(&Slice) -> bool) -> Vec<C
     let collective = |(span, time): (&&Slice, Interval)| Collective {
         time,
         launched: Some(time.start),
-        kind: CollectiveKind::from_name(trace.name(span)),
+        kind: kind_named(trace.name(span)),
         group: group.clone(),
         sequence: None,
         bytes: Some(span.key),

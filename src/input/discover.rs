@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+use super::blob::Blob;
 use super::stream::Stream;
 use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name, without_compression};
 use crate::error::{Error, InFile, Result};
@@ -15,6 +15,7 @@ const HEAD_BYTES: usize = 16 << 10;
 /// A file that the user named gets a longer look: a log can start with much other output.
 const NAMED_HEAD_BYTES: usize = 8 << 20;
 const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog or part of an NPKit dump";
+const LOST_RANK: &str = "it is named like the traces beside it, but is none. An error page or a Git LFS pointer may stand in its place";
 
 #[derive(Clone, Debug)]
 pub struct Skipped {
@@ -66,7 +67,8 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
     let folders: HashSet<PathBuf> =
         originals.map(|item| folder_of(&item.path).to_owned()).collect();
     let is_copy = |item: &mut Item| {
-        item.claim.maker == Maker::OtherTool && folders.contains(folder_of(&item.path))
+        matches!(item.claim.maker, Maker::OtherTool | Maker::GraphCapture)
+            && folders.contains(folder_of(&item.path))
     };
     found.skipped.extend(claimed.extract_if(.., is_copy).map(|item| Skipped::derived(&item.path)));
     for adapter in ADAPTERS {
@@ -84,7 +86,7 @@ pub fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
 impl Discovery {
     /// All files that were meant as inputs, readable or not.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let readable = self.items.iter().flat_map(|item| &item.files).map(PathBuf::as_path);
+        let readable = self.items.iter().flat_map(Item::files);
         readable.chain(self.failures.iter().filter_map(Error::path))
     }
 
@@ -162,22 +164,60 @@ impl Discovery {
     fn admit(&mut self, candidates: &[Candidate]) {
         let results: Vec<_> = candidates.par_iter().map(recognise).collect();
         let has_originals = results.iter().flatten().flatten().any(Item::is_original);
+        let mut trace_names = HashSet::new();
+        for item in results.iter().flatten().flatten().filter(|item| item.is_original()) {
+            trace_names.insert(name_pattern(&item.path));
+        }
         for (candidate, result) in candidates.iter().zip(results) {
+            let is_lost_rank = trace_names.contains(&name_pattern(&candidate.path));
             let path = &candidate.path;
             match result {
                 Ok(Some(item)) if item.claim.maker != Maker::Profiler && has_originals => {
                     self.skipped.push(Skipped::derived(path));
                 }
-                Ok(Some(item)) => self.items.push(item),
+                Ok(Some(mut item)) => {
+                    item.claim.doubtful &= !is_lost_rank;
+                    self.items.push(item);
+                }
                 Ok(None) if candidate.named => {
                     self.failures.push(Error::new(NOT_A_TRACE).in_file(path))
                 }
+                Ok(None) if is_lost_rank => self.failures.push(Error::new(LOST_RANK).in_file(path)),
                 Ok(None) => self.skip(path, "not a trace"),
-                Err(error) if candidate.named || has_trace_name(path) => self.failures.push(error),
+                Err(error) if candidate.named || is_lost_rank || has_trace_name(path) => {
+                    self.failures.push(error)
+                }
                 Err(error) => self.skip(path, error.reason()),
             }
         }
     }
+}
+
+/// Whether a profiler wrote this file, so that it could not be made again from others.
+pub fn is_profilers_file(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    // A link's own name says nothing about a file that is known by its name.
+    let Ok(path) = path.canonicalize() else { return false };
+    let candidate = Candidate { path, root: PathBuf::new(), named: false };
+    match recognise(&candidate) {
+        Ok(Some(item)) => item.is_original() || item.claim.maker == Maker::GraphCapture,
+        _ => false,
+    }
+}
+
+/// A file's name without its numbers and its compression, which the ranks of a job share.
+fn name_pattern(path: &Path) -> String {
+    let mut pattern = String::new();
+    for character in without_compression(&lower_case_name(path)).chars() {
+        if !character.is_ascii_digit() {
+            pattern.push(character);
+        } else if !pattern.ends_with('0') {
+            pattern.push('0');
+        }
+    }
+    pattern
 }
 
 /// An unreadable or empty file of this name is a lost rank, not a bystander.
@@ -231,9 +271,8 @@ fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
         if claim.doubtful && whole {
             break;
         }
-        let is_pipe = candidate.path == Path::new("-") || !candidate.path.is_file();
-        let pipe = Mutex::new(is_pipe.then_some(stream));
-        return Ok(Some(Item { pipe, ..Item::new(adapter, claim, &candidate.path) }));
+        let blobs = vec![Blob::sniffed(&candidate.path, stream)];
+        return Ok(Some(Item { blobs, ..Item::new(adapter, claim, &candidate.path) }));
     }
     Ok(None)
 }

@@ -1,26 +1,26 @@
 //! From paths to traces: discovery, and one adapter for each format.
 
+mod blob;
 mod chrome;
 mod collectives;
 mod discover;
-mod file_name;
-mod npkit;
-mod paddle;
-mod ranks;
+pub mod file_name;
+pub mod markers;
+mod meaning;
+pub mod npkit;
+pub mod paddle;
 mod stream;
+pub mod torch;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-pub use discover::{Discovery, Skipped, discover};
-pub use npkit::{EventIds, PRESET_NAMES as NPKIT_PRESETS, dump_in};
-pub use paddle::{LogChoice, PaddleLog, logs_in};
-pub use ranks::{copies_beside_originals, missing_ranks, settle_ranks};
+pub use discover::{Discovery, Skipped, discover, is_profilers_file, natural_order};
+pub use npkit::EventIds;
 pub use stream::read_small_text;
 
 use crate::error::{InFile, Result};
 use crate::model::{Diagnostics, RankOrigin, Trace};
-use stream::Stream;
+use blob::Blob;
 
 /// Every input format, in the order in which they are offered a file.
 static ADAPTERS: [&dyn Adapter; 3] = [&npkit::Npkit, &paddle::Paddle, &chrome::Chrome];
@@ -54,11 +54,13 @@ struct Claim {
     rank: Option<u32>,
 }
 
-/// What wrote a file. All but a profiler made it from other traces.
+/// What wrote a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Maker {
     #[default]
     Profiler,
+    /// A profiler wrote it, but it is of a graph's capture and not of a rank's steps.
+    GraphCapture,
     Tracebraid,
     OtherTool,
 }
@@ -83,7 +85,7 @@ pub struct Item {
     adapter: &'static dyn Adapter,
     claim: Claim,
     pub path: PathBuf,
-    pub files: Vec<PathBuf>,
+    blobs: Vec<Blob>,
     /// The file or folder that is converted as a whole with this item in it.
     pub unit: PathBuf,
     /// The folder below which `convert` mirrors the path of `unit`.
@@ -91,8 +93,6 @@ pub struct Item {
     /// An estimate of the memory that the item takes once it is read.
     pub weight: usize,
     diagnostics: Diagnostics,
-    /// A pipe can be opened only once, so the stream that was sniffed is kept.
-    pipe: Mutex<Option<Stream>>,
 }
 
 impl Item {
@@ -107,7 +107,11 @@ impl Item {
     }
 
     pub fn is_pipe(&self) -> bool {
-        self.pipe.lock().is_ok_and(|pipe| pipe.is_some())
+        self.blobs.iter().any(Blob::is_pipe)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.blobs.iter().map(|blob| blob.path.as_path())
     }
 
     pub fn read(&self, options: &ReadOptions) -> Result<Vec<Trace>> {
@@ -121,6 +125,7 @@ impl Item {
                 }
             }
             trace.diagnostics.absorb(&self.diagnostics);
+            meaning::assign_roles(trace);
             trace.collectives = collectives::find(trace);
         }
         Ok(traces)
@@ -131,22 +136,16 @@ impl Item {
             adapter,
             claim,
             path: path.to_owned(),
-            files: vec![path.to_owned()],
+            blobs: vec![Blob::file(path)],
             unit: path.to_owned(),
             root: folder_of(path).to_owned(),
             weight: stream::estimated_size(path) / 2,
             diagnostics: Diagnostics::default(),
-            pipe: Mutex::new(None),
         }
     }
 
     fn is_original(&self) -> bool {
         self.claim.maker == Maker::Profiler && !self.claim.doubtful
-    }
-
-    fn open(&self) -> Result<Stream> {
-        let kept = self.pipe.lock().ok().and_then(|mut pipe| pipe.take());
-        kept.map_or_else(|| Stream::open(&self.path), Ok)
     }
 }
 
@@ -155,7 +154,7 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn lower_case_name(path: &Path) -> String {
+pub fn lower_case_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 

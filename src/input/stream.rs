@@ -119,7 +119,7 @@ pub fn read_small_text(path: &Path) -> Result<String> {
             > limits::SMALL_FILE_BYTES
         {
             let limit = limits::SMALL_FILE_BYTES >> 20;
-            return Err(Error::new(format!("the file is larger than the limit of {limit} MiB")));
+            return Err(Error::limit(format!("the file is larger than the limit of {limit} MiB")));
         }
         Ok(String::from_utf8_lossy(&text).into_owned())
     };

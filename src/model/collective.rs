@@ -27,27 +27,6 @@ pub enum CollectiveKind {
 }
 
 impl CollectiveKind {
-    /// Reads a kernel's or an operation's name, however it is spelled.
-    pub fn from_name(name: &str) -> Self {
-        let name = name.to_ascii_lowercase().replace('_', "");
-        let words = [
-            ("allreduce", Self::AllReduce),
-            ("crossdevicereduce", Self::AllReduce),
-            ("allgather", Self::AllGather),
-            ("reducescatter", Self::ReduceScatter),
-            ("alltoall", Self::AllToAll),
-            ("barrier", Self::Barrier),
-            ("broadcast", Self::Broadcast),
-            ("sendrecv", Self::SendRecv),
-            ("reduce", Self::Reduce),
-            ("gather", Self::Gather),
-            ("scatter", Self::Scatter),
-            ("send", Self::Send),
-            ("recv", Self::Recv),
-        ];
-        words.iter().find(|(word, _)| name.contains(word)).map_or(Self::Unknown, |&(_, kind)| kind)
-    }
-
     /// No member can finish before all have taken part, so all leave at about one time.
     pub fn ends_together(self) -> bool {
         matches!(self, Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::Barrier)

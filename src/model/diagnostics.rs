@@ -63,7 +63,7 @@ problems! {
     CorruptCompression: Loss, "the compressed data is corrupt; what came before is kept",
         "Copy the file again, and compare checksums.";
     LostTail: Loss, "the rank or the time base may have been lost with the file's tail",
-        "Put rankN in the file's name, and place it with --align collectives or --offset.";
+        "Put rankN in the file's name, and place it with Align::Collectives or Options::offset.";
     SkippedEvent: Loss, "events that could not be repaired were skipped",
         "Look at the file at this position; the events around it are whole.";
     IncompleteEvent: Loss, "events without a usable phase, time or value were skipped",
@@ -94,19 +94,23 @@ problems! {
     DecimalComma: Repair, "numbers with a decimal comma or grouped digits were respelled",
         "Record with LC_NUMERIC=C.";
     StrayPunctuation: Repair, "stray brackets, or stray or missing commas, were corrected",
-        "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
+        "Nothing was lost; writing it with Format::ChromeJson gives a valid copy.";
     Noise: Repair, "comments or other text around the JSON were ignored",
-        "Nothing was lost; `convert --format chrome-json` writes a valid copy.";
+        "Nothing was lost; writing it with Format::ChromeJson gives a valid copy.";
     BrokenJobLine: Loss, "job lines that are cut or mixed with other output were skipped",
         "Keep the program's own output from interleaving with the log.";
     CutRecord: Loss, "event files end in part of a record, which was left out",
         "Copy the dump again. If this remains, its producer uses another record layout.";
     UnknownEventId: Repair, "records with unknown ids are shown as UNKNOWN_<id>",
-        "Pass the build's own npkit_event.h with --npkit-header.";
+        "Pass the build's own npkit_event.h with Options::npkit_header.";
     MissingClockSync: Repair, "GPU buffers lack a sync record, so their place in time is a guess",
         "Build with ENABLE_NPKIT_EVENT_TIME_SYNC_CPU and ENABLE_NPKIT_EVENT_TIME_SYNC_GPU.";
     MissingClockFile: Repair, "CPU clock files are missing; one tick was taken as 1 ns",
         "Copy the cpu_clock_period files along with the events.";
+    ImpossibleClockRate: Loss, "the dump gives a clock rate that no GPU has, so lengths and rates are wrong",
+        "gpu_clock_rate_rank_N holds kHz, such as 1755000. Correct it, or copy it again.";
+    LostEventFiles: Loss, "the GPU's or the CPU's event files that other ranks have are all missing",
+        "Copy this rank's files again.";
     MissingEventFile: Odd, "event files that other ranks or the numbering imply are missing",
         "No harm if they were empty, as most are.";
     FullBuffer: Odd, "event files are full, so later records were probably dropped",
@@ -118,18 +122,18 @@ problems! {
     OverlongKernel: Odd, "kernels last over many later ones on their stream; they are kept as recorded",
         "Their ends are probably wrong, and inflate GPU time in the analyses.";
     NoStepMarker: Odd, "nothing on the host matches the chosen step marker",
-        "Check --step-marker or --graph-launches against the names in the trace.";
-    UnknownCategory: Odd, "--drop-category names categories that no event has",
+        "Check Options::step_marker or Options::graph_launches against the names in the trace.";
+    UnknownCategory: Odd, "WriteOptions::drop_categories names categories that no event has",
         "A category is an event's `cat`, such as cpu_op or python_function.";
     DroppedJob: Note, "recv_forward and send_backward jobs were dropped",
         "They only wait for a neighbouring stage.";
     CounterText: Note, "counter events hold values that are not numbers, which Perfetto's formats leave out",
-        "--format chrome-json keeps them.";
+        "Format::ChromeJson keeps them.";
     WarmupRecord: Note, "warm-up records were dropped", "Lower the number of warm-up runs to keep them.";
     MovedToLane: Note, "slices that overlap without nesting moved to a lane beside their track",
         "Their times are unchanged.";
-    GpuWorkOfNoStep: Note, "GPU events that belong to no step were left out by --steps",
-        "Their launch was not recorded or came before the first step; --from and --to keep them.";
+    GpuWorkOfNoStep: Note, "GPU events that belong to no step were left out by Selection::steps",
+        "Their launch was not recorded or came before the first step; Selection::from and Selection::to keep them.";
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -179,11 +183,16 @@ impl Diagnostics {
 
 impl Diagnostic {
     pub fn describe(self, problem: Problem) -> String {
+        self.after(problem.description())
+    }
+
+    /// `description`, then how often and where.
+    pub fn after(self, description: &str) -> String {
         let detail = match (self.count, self.first) {
             (1, Some(position)) => format!("1, at {position}"),
             (count, Some(position)) => format!("{count}, first at {position}"),
             (count, None) => count.to_string(),
         };
-        format!("{} ({detail})", problem.description())
+        format!("{description} ({detail})")
     }
 }

@@ -6,10 +6,7 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Device, InputFormat, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, Trace,
-    TrackKind,
-};
+use super::{Device, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, Trace, TrackKind};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
@@ -135,7 +132,7 @@ impl Manifest {
             steps.sort_by_key(|step| step.owns.start);
             let source = Source {
                 original_name: Some(source.name),
-                format: InputFormat::Tracebraid,
+                format: "tracebraid",
                 rank: source.rank.filter(|_| !is_default),
                 rank_origin: source.rank_from,
                 world_size: source.world_size,

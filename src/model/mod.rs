@@ -1,12 +1,16 @@
 //! The event IR that every adapter fills and every later stage reads.
 
 mod args;
+mod builder;
+mod calls;
 mod collective;
 mod diagnostics;
 mod interval;
 pub mod json;
 mod manifest;
 mod nesting;
+mod notice;
+mod number_set;
 mod slice;
 mod source;
 mod step;
@@ -17,13 +21,17 @@ mod trace;
 mod track;
 
 pub use args::{ArgStore, Args};
+pub use builder::TraceBuilder;
+pub use calls::CallTree;
 pub use collective::{Collective, CollectiveKind, Group};
 pub use diagnostics::{Diagnostic, Diagnostics, Position, Problem, Severity};
 pub use interval::Interval;
 pub use manifest::{FORMAT_VERSION, Manifest, STEP_CATEGORY, TrackIdentity};
 pub use nesting::Nesting;
-pub use slice::{Flow, Kind, Shape, Slice, SliceId, TRANSFER_PREFIX, transfer_stem};
-pub use source::{InputFormat, RankOrigin, Source, Summary};
+pub use notice::{Notice, NoticeKind};
+pub use number_set::NumberSet;
+pub use slice::{Flow, Kind, Role, Shape, Slice, SliceId};
+pub use source::{RankOrigin, Source, Summary};
 pub use step::{Phase, Step, StepWindow, step_at};
 pub use strings::{Strings, Symbol, same_bytes};
 pub use time::Nanos;

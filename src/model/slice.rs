@@ -8,7 +8,7 @@ use super::{Args, Interval, Nanos, Symbol};
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, NoUninit, CheckedBitPattern,
 )]
-#[repr(u16)]
+#[repr(u8)]
 pub enum Kind {
     #[default]
     Other,
@@ -63,8 +63,29 @@ impl Kind {
     }
 }
 
+/// What a slice does, where its [`Kind`] does not say enough. `input::meaning` decides this once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(u16)]
+pub enum Role {
+    /// GPU work with this role is compute.
+    #[default]
+    Plain,
+    /// One rank's part in a collective: a kernel, or a host call that moves the data itself.
+    Communication,
+    /// GPU work that only moves memory.
+    Copy,
+    /// A host call that starts a collective, and may describe it.
+    CommunicationCall,
+    /// A runtime call that replays a graph.
+    GraphLaunch,
+    /// A runtime call that blocks until GPU work has ended, or its record on a GPU's row.
+    Sync,
+    /// A runtime call that makes a stream wait for another, or its record on a GPU's row.
+    StreamWait,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
 pub enum Shape {
     #[default]
     Span,
@@ -87,12 +108,10 @@ pub struct Slice {
     pub extra_fields: Symbol,
     pub kind: Kind,
     pub shape: Shape,
+    pub role: Role,
 }
 
 impl Slice {
-    /// How Kineto starts the name of a module call.
-    pub const MODULE_PREFIX: &str = "nn.Module: ";
-
     pub fn end(&self) -> Nanos {
         self.start + self.length
     }
@@ -146,13 +165,4 @@ pub struct Flow {
     pub to: SliceId,
     pub name: Symbol,
     pub category: Symbol,
-}
-
-/// How NPKit starts the name of a transfer.
-pub const TRANSFER_PREFIX: &str = "NPKIT_EVENT_";
-
-/// A transfer's name without the prefix, and without `_ENTRY` or `_EXIT`.
-pub fn transfer_stem(name: &str) -> &str {
-    let name = name.strip_prefix(TRANSFER_PREFIX).unwrap_or(name);
-    name.strip_suffix("_ENTRY").or(name.strip_suffix("_EXIT")).unwrap_or(name)
 }

@@ -7,21 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collective, Diagnostics, Interval, Nanos, Step, Trace};
 
-/// For people to read. No stage acts on it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum InputFormat {
-    #[default]
-    ChromeJson,
-    Kineto,
-    PaddleProfiler,
-    PaddleDygraph,
-    PaddleLog,
-    NpkitDump,
-    NpkitJson,
-    Tracebraid,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RankOrigin {
@@ -34,12 +19,13 @@ pub enum RankOrigin {
     NotARank,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Source {
     pub path: PathBuf,
     /// For a source read back from our output, the name that it had then.
     pub original_name: Option<String>,
-    pub format: InputFormat,
+    /// For people to read. No stage acts on it.
+    pub format: &'static str,
     pub rank: Option<u32>,
     pub rank_origin: RankOrigin,
     pub world_size: Option<u32>,
@@ -54,6 +40,8 @@ pub struct Source {
     pub was_cut: bool,
     /// A choice made in reading that the user should see.
     pub remark: Option<String>,
+    /// What the adapter would tell the user if the source has no events.
+    pub why_empty: Option<String>,
     /// Tells this source from others of its rank; empty if there are none.
     pub qualifier: String,
 }

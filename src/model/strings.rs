@@ -5,6 +5,7 @@ use std::ops::Index;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
 /// A handle into one [`Strings`]. The default is the empty string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
@@ -24,9 +25,8 @@ pub struct Strings {
     text: String,
     /// Symbol `n` is `text[bounds[n]..bounds[n + 1]]`.
     bounds: Vec<usize>,
-    /// An open hash table, kept sparse: it is looked in four times for each event. Its length is
-    /// a power of two.
-    slots: Vec<Symbol>,
+    /// Every symbol but the empty one, found by the hash of its text.
+    symbols: HashTable<Symbol>,
     hasher: RandomState,
 }
 
@@ -35,10 +35,17 @@ impl Default for Strings {
         Self {
             text: String::new(),
             bounds: vec![0, 0],
-            slots: vec![Symbol::EMPTY; 256],
+            symbols: HashTable::with_capacity(100),
             hasher: RandomState::default(),
         }
     }
+}
+
+#[inline]
+fn hash(hasher: &RandomState, bytes: &[u8]) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 impl Strings {
@@ -52,21 +59,11 @@ impl Strings {
         if bytes.is_empty() {
             return Symbol::EMPTY;
         }
-        let mut slot = self.first_slot(bytes);
-        loop {
-            match self.slots[slot] {
-                Symbol::EMPTY => return self.insert(slot, bytes),
-                known if same_bytes(self.bytes_of(known), bytes) => return known,
-                _ => slot = (slot + 1) & (self.slots.len() - 1),
-            }
+        let is_equal = |known: &Symbol| same_bytes(self.bytes_of(*known), bytes);
+        match self.symbols.find(hash(&self.hasher, bytes), is_equal) {
+            Some(&known) => known,
+            None => self.insert(bytes),
         }
-    }
-
-    #[inline(always)]
-    fn first_slot(&self, bytes: &[u8]) -> usize {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(bytes);
-        hasher.finish() as usize & (self.slots.len() - 1)
     }
 
     #[inline(always)]
@@ -75,21 +72,14 @@ impl Strings {
     }
 
     #[cold]
-    fn insert(&mut self, slot: usize, bytes: &[u8]) -> Symbol {
+    fn insert(&mut self, bytes: &[u8]) -> Symbol {
         let symbol = Symbol(self.bounds.len() as u32 - 1);
         self.text.push_str(&String::from_utf8_lossy(bytes));
         self.bounds.push(self.text.len());
-        self.slots[slot] = symbol;
-        if self.bounds.len() * 4 > self.slots.len() {
-            self.slots = vec![Symbol::EMPTY; self.slots.len() * 2];
-            for known in (1..=symbol.0).map(Symbol) {
-                let mut slot = self.first_slot(self.bytes_of(known));
-                while self.slots[slot] != Symbol::EMPTY {
-                    slot = (slot + 1) & (self.slots.len() - 1);
-                }
-                self.slots[slot] = known;
-            }
-        }
+        let Self { text, bounds, symbols, hasher } = self;
+        symbols.insert_unique(hash(hasher, bytes), symbol, |known| {
+            hash(hasher, &text.as_bytes()[bounds[known.index()]..bounds[known.index() + 1]])
+        });
         symbol
     }
 

@@ -3,6 +3,7 @@
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Neg, Sub};
+use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -66,6 +67,12 @@ impl Nanos {
     /// Decimal GB/s of moving `bytes` in this time.
     pub fn rate(self, bytes: u64) -> Option<f64> {
         (self.0 > 0).then(|| bytes as f64 / self.0 as f64)
+    }
+}
+
+impl From<Duration> for Nanos {
+    fn from(length: Duration) -> Self {
+        Self(length.as_nanos().try_into().unwrap_or(i64::MAX))
     }
 }
 

@@ -20,8 +20,6 @@ pub struct Trace {
     pub flows: Vec<Flow>,
     /// Whether the recording had launches, whatever a cut has left of them.
     pub records_launches: bool,
-    /// Steps or times have been left out.
-    pub is_cut: bool,
     pub steps: Vec<Step>,
     pub collectives: Vec<Collective>,
     /// The file's time base, already added to all times.
@@ -77,11 +75,6 @@ impl Trace {
         format!("{{{}}}", self.strings[slice.extra_fields].trim_start_matches(',')).into_bytes()
     }
 
-    /// For each string, whether a runtime call of that name replays a graph.
-    pub fn graph_launch_names(&self) -> Vec<bool> {
-        self.strings.table(|name| name.contains("GraphLaunch"))
-    }
-
     pub fn extent(&self) -> Option<Interval> {
         self.slices().map(Slice::interval).reduce(Interval::hull)
     }
@@ -106,11 +99,6 @@ impl Trace {
     /// The index of the step that launched `work`.
     pub fn step_of(&self, work: GpuWork) -> Option<usize> {
         step_at(&self.steps, self.launch_time(work)?)
-    }
-
-    /// Like [`Self::step_of`], or with `by_start` the step in which `work` starts.
-    pub fn step_by(&self, work: GpuWork, by_start: bool) -> Option<usize> {
-        if by_start { step_at(&self.steps, work.slice.start) } else { self.step_of(work) }
     }
 
     pub fn shift_slices(&mut self, by: Nanos) {

@@ -2,26 +2,34 @@
 //! and the result is the same at any thread count.
 
 mod arrows;
+#[cfg(feature = "cli")]
+pub mod batch;
 mod chrome_json;
+mod cut;
 mod file;
-mod json_common;
-mod npkit_script;
-mod paddle_script;
+pub mod guard;
+pub mod json_common;
+mod lanes;
+mod layout;
 mod perfetto_json;
 mod perfetto_text;
 mod pftrace;
+#[cfg(test)]
+mod properties;
 mod sink;
+mod timeline;
 
 use std::ops::Range;
 use std::path::Path;
 
 pub use chrome_json::ChromeJson;
+pub use cut::Cut;
 pub use file::{OutputFile, remove_unfinished_files};
-pub use npkit_script::{write_npkit_statistics, write_npkit_trace};
-pub use paddle_script::{PaddleRow, PaddleStyle, write_paddle_profile};
+pub use layout::{Layout, Row};
 pub use perfetto_json::PerfettoJson;
 pub use pftrace::Pftrace;
 pub use sink::Sink;
+pub use timeline::{WriteOutcome, WriteSettings, Written, write_timeline, write_timeline_to};
 
 use crate::error::Result;
 use crate::model::{Manifest, Nanos, StepWindow, Trace};

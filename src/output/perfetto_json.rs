@@ -7,7 +7,7 @@ use super::json_common::{self, Frame, Quoted};
 use super::{Encoder, Header, Piece, perfetto_text};
 use crate::error::Result;
 use crate::model::{Problem, Shape, Slice, SliceId, Trace, TrackKind, json};
-use crate::transform::Layout;
+use crate::output::Layout;
 
 const STEPS_PID: u32 = 1;
 

@@ -1,17 +1,12 @@
-//! Results as tables, CSV, JSON or HTML. Text from a trace stays text in all of them.
+//! Results as CSV, JSON, HTML or text for a terminal. Text from a trace stays text in all of them.
 
-pub mod bandwidth;
-pub mod collectives;
+mod cells;
 pub mod csv;
-pub mod info;
 mod json;
-pub mod layers;
-pub mod notices;
 pub mod report;
 #[cfg(test)]
 mod schemas;
-pub mod steps;
-pub mod table;
-pub mod text;
+#[cfg(feature = "cli")]
+pub mod terminal;
 
 pub use json::write_json;

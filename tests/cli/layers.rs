@@ -149,3 +149,12 @@ fn by_step_sums_prefills_and_numbers_decodes() {
         json!(["tiny", 8, 2, 3])
     );
 }
+
+#[test]
+fn a_selected_step_keeps_the_module_around_it() {
+    let run = Scratch::new().ok("layers data/cases/module-spans-steps --steps 2 --json");
+    assert_contains(&run.stderr, "The tree covers 10 us (100.0%)");
+    let root = &validated(&run.stdout, "layers")["summary_stats"][0];
+    assert_eq!(columns([&root["entry"]], "name cuda_time_us"), json!([["Generate", 10]]));
+    assert_eq!(root["children"][0]["entry"]["invocations"], 1);
+}

@@ -33,15 +33,15 @@ fn spans(scratch: &Scratch, flags: &str) -> Value {
 #[test]
 fn the_family_is_told_from_the_dump() {
     for (khz, [cpu_sync, gpu_sync, entry, exit], preset, name) in [
-        ("1000", [52, 51, 1, 2], "nccl", "ALL_REDUCE_RING"),
-        ("1000", [52, 51, 80, 81], "msccl-azure", "MSCCL_GENERIC_OP"),
-        ("1000.000000", [52, 51, 80, 81], "rccl", "ALL_GATHER_RING"),
-        ("1000", [44, 43, 1, 2], "msccl-microsoft", "SEND"),
-        ("1000", [2, 1, 31, 61], "mscclpp", "EXECUTOR_PUT"),
-        ("1000", [2, 1, 29, 48], "mscclpp-v0.6.0", "EXECUTOR_PUT"),
+        ("1000000", [52, 51, 1, 2], "nccl", "ALL_REDUCE_RING"),
+        ("1000000", [52, 51, 80, 81], "msccl-azure", "MSCCL_GENERIC_OP"),
+        ("1000000.000000", [52, 51, 80, 81], "rccl", "ALL_GATHER_RING"),
+        ("1000000", [44, 43, 1, 2], "msccl-microsoft", "SEND"),
+        ("1000000", [2, 1, 31, 61], "mscclpp", "EXECUTOR_PUT"),
+        ("1000000", [2, 1, 29, 48], "mscclpp-v0.6.0", "EXECUTOR_PUT"),
     ] {
         let scratch =
-            dump(khz, &[(cpu_sync, 0, EPOCH), (gpu_sync, 0, 100), (entry, 8, 103), (exit, 8, 110)]);
+            dump(khz, &[(cpu_sync, 0, EPOCH), (gpu_sync, 0, 100), (entry, 8, 3100), (exit, 8, 10_100)]);
         assert_eq!(spans(&scratch, "--strict"), json!([[name, 0, 7]]));
         assert_contains(
             &scratch.ok("merge dump -o -").stderr,
@@ -90,7 +90,7 @@ fn calibration_files_stand_in_for_sync_records() {
 
 #[test]
 fn what_is_missing_gets_a_warning() {
-    let scratch = dump("1000", &[(32, 8, 1), (1, 8, 2), (200, 0, 3), (31, 8, 4), (32, 8, 9)]);
+    let scratch = dump("10000", &[(32, 8, 10), (1, 8, 20), (200, 0, 30), (31, 8, 40), (32, 8, 90)]);
     scratch.write("dump/gpu_events_rank_0_buf_2", [0; 5]);
     let expected = json!({"unmatched_end": 1, "unmatched_begin": 1, "cut_record": 1, "unknown_event_id": 1, "missing_clock_sync": 1, "missing_event_file": 1});
     assert_eq!(scratch.diagnostics("dump"), expected);

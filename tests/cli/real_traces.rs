@@ -6,24 +6,41 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[test]
-#[ignore = "needs Perfetto and the real traces"]
-fn perfetto_shows_every_trace_whole() {
+fn assert_every_trace_is_shown_whole(output: &str) {
     let scratch = Scratch::new();
     let listing = scratch.must("ls -d traces/*.json* traces/dlrm traces/sendrecv").stdout;
     assert!(listing.lines().count() >= 18);
     for input in listing.lines() {
-        for output in ["out.json", "out.pftrace"] {
-            let verdict = scratch.must(&format!("tracebraid merge {input} --strict -o {output}; tools/check-lossless {output} $(find {input} -type f)")).stdout;
-            assert_contains(
-                &verdict,
-                if input.ends_with("dlrm") {
-                    "19805 slices, 2116 launch arrows: all shown"
-                } else {
-                    "all shown"
-                },
-            );
-        }
+        scratch.ok(&format!("merge {input} --strict -o {output}"));
+        let check = format!("tools/check-lossless {output} $(find {input} -type f)");
+        let counts = if input.ends_with("dlrm") { "19805 slices, 2116 launch arrows" } else { "" };
+        assert_contains(&scratch.must(&check).stdout, &format!("{counts}: all shown"));
+    }
+}
+
+// Each format has a test of its own, so that the two run side by side.
+#[test]
+#[ignore = "needs Perfetto and the real traces"]
+fn perfetto_shows_every_trace_whole_in_json() {
+    assert_every_trace_is_shown_whole("out.json");
+}
+
+#[test]
+#[ignore = "needs Perfetto and the real traces"]
+fn perfetto_shows_every_trace_whole_in_protobuf() {
+    assert_every_trace_is_shown_whole("out.pftrace");
+}
+
+#[test]
+#[ignore = "needs Perfetto"]
+fn the_lossless_check_notices_missing_args() {
+    let scratch = Scratch::new();
+    for output in ["out.json", "out.pftrace"] {
+        scratch.ok(&format!("merge data/released/serving.json --no-args -o {output}"));
+        let run =
+            scratch.shell(&format!("tools/check-lossless {output} data/released/serving.json"));
+        assert_eq!(run.status, Some(1));
+        assert_contains(&run.stdout, "10 args missing");
     }
 }
 

@@ -48,7 +48,7 @@ fn a_signal_leaves_no_partial_file() {
     let scratch = Scratch::new();
     let events: Vec<String> =
         (0..300_000).map(|start| host("cpu_op", "a", start, 1).to_string()).collect();
-    for (signal, leftovers) in [("INT", 0), ("TERM", 0), ("KILL", 1)] {
+    for (signal, leftovers) in [("INT", 0), ("TERM", 0), ("HUP", 0), ("KILL", 1)] {
         scratch.write("out/t.json.gz", "earlier");
         let mut command = Command::new(BINARY);
         command
@@ -118,5 +118,76 @@ fn names_steer_no_terminal_and_start_no_formula() {
             );
             assert!(form.is_empty() || !run.stdout.contains(",="));
         }
+    }
+}
+
+#[test]
+fn a_profilers_own_file_is_replaced_only_by_force() {
+    let scratch = Scratch::new();
+    scratch.must("cp -r examples/paddle p; mkdir c; for rank in 0 1; do gzip -dc examples/kineto/rank$rank* > c/r$rank.json; done");
+    scratch.must("cp c/r1.json c/r0.chrome.json; cp -r c before");
+    for arguments in [
+        "merge -o c/r?.json",
+        "report -o c/r?.json",
+        "merge -o p/workerlog.*",
+        "convert c/r0.json --out-dir c --format chrome-json",
+    ] {
+        scratch.fails(arguments, "a profiler wrote this file; --force replaces it");
+    }
+    scratch.must("diff -r c before && diff -r p examples/paddle");
+
+    scratch.ok("merge c/r1.json -o c/r0.json --force");
+    assert!(scratch.read("c/r0.json").starts_with("{\"tracebraid\""));
+    scratch.fails("merge c/r1.json -o c/r1.json --force", "one of the inputs");
+    // Our own output, and what is no trace, need no force.
+    scratch.write("settings.json", "{\"depth\": 3}");
+    scratch.must("for name in c/r0.json settings.json; do tracebraid merge p -o $name; done");
+    scratch.must("for again in 1 2; do tracebraid paddle --log_dir p; done");
+}
+
+#[test]
+fn an_output_respects_what_is_at_its_path() {
+    let scratch = Scratch::new();
+    scratch.write("log", "earlier\n");
+    scratch.ok("merge examples/paddle -o /dev/stdout >> log");
+    assert!(scratch.read("log").starts_with("earlier\n{\"tracebraid\""));
+
+    scratch.must("touch private; chmod 600 private; tracebraid merge examples/paddle -o private");
+    assert_eq!(scratch.must("ls -l private | cut -c 1-10").stdout, "-rw-------\n");
+
+    scratch.must("ln -s later.json link; tracebraid merge examples/paddle -o link; test -L link");
+    assert_eq!(scratch.read("later.json"), scratch.read("private"));
+}
+
+#[test]
+fn a_lost_rank_is_a_failure() {
+    let scratch = Scratch::new();
+    scratch
+        .fails("steps data/cases/lost-rank", "rank2.json: it is named like the traces beside it");
+    scratch.must("cp -r data/cases/lost-rank job; rm job/rank2.json");
+    scratch.write("job/settings.json", "{\"depth\": 3}");
+    scratch.ok("steps job --strict");
+    for content in ["version https://git-lfs.github.com/spec/v1\n", "{\"error\": \"denied\"}"] {
+        scratch.write("job/rank2.json.gz", content);
+        scratch.fails("steps job", "rank2.json.gz: it is named like");
+        scratch.ok("steps job --keep-going");
+    }
+}
+
+#[test]
+fn strict_allows_no_silent_rank_and_no_absurd_clock() {
+    let scratch = Scratch::new();
+    scratch.must("cp -r examples/paddle p; : > p/workerlog.2");
+    scratch.must("cp -r examples/npkit lost; rm lost/*events_rank_1_*");
+    scratch.must("cp -r examples/npkit half; rm half/gpu_events_rank_1_*");
+    scratch.must("cp -r examples/npkit slow; echo 1500 > slow/gpu_clock_rate_rank_0");
+    for (folder, message) in [
+        ("p", "workerlog.2"),
+        ("lost", "rank 1 has no events"),
+        ("half", "event files that other ranks have are all missing"),
+        ("slow", "a clock rate that no GPU has"),
+    ] {
+        assert_contains(&scratch.ok(&format!("merge {folder} -o -")).stderr, message);
+        scratch.fails(&format!("merge {folder} --strict -o -"), message);
     }
 }

@@ -1,42 +1,84 @@
 //! vLLM's layerwise profile: GPU time by module.
 
+mod backward;
 mod forest;
 mod operators;
 mod results;
+mod tables;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 pub use results::*;
+pub use tables::describe_coverage;
 
+use super::lack;
+use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
+use crate::input::torch;
 use crate::model::{Nanos, Phase, Trace, step_at};
 use forest::{Child, Forest};
 
 pub const NO_MODULES: &str =
     "no module calls: record with with_stack=True (in vLLM: torch_profiler_with_stack)";
+pub const ONE_TRACE: &str =
+    "LayersQuery::by_step describes one trace; name one file, or choose a rank with Options::ranks";
 pub const NO_SHAPES: &str =
     "no shapes: record with record_shapes=True to see the operators' arguments";
 
-#[derive(Clone, Copy, Default)]
+/// What [`Dataset::layers`](crate::Dataset::layers) puts in its tree. The default is the summary.
+#[derive(Clone, Debug, Default)]
 pub struct LayersQuery {
-    /// Give backward kernels to the module of their forward operator.
-    pub backward: bool,
-    /// List every call, beside the summary.
-    pub with_calls: bool,
-    /// The levels to keep; `None` keeps all.
-    pub depth: Option<usize>,
+    pub(crate) backward: bool,
+    pub(crate) with_calls: bool,
+    pub(crate) depth: Option<usize>,
+    pub(crate) by_step: bool,
+    pub(crate) context: Vec<(String, String)>,
 }
 
-pub fn analyse(trace: &Trace, query: LayersQuery) -> Result<SourceLayers> {
-    let forest = Forest::new(trace, query.backward)?;
-    let requests = trace.steps.first().and_then(|first| {
-        first.requests.filter(|_| trace.steps.iter().all(|step| step.requests == first.requests))
-    });
+pub fn run(dataset: &Dataset, query: &LayersQuery) -> Result<LayersResult> {
+    if query.by_step {
+        if dataset.sources.len() != 1 {
+            return Err(Error::request(ONE_TRACE));
+        }
+        let document = dataset.map(|view| analyse_by_step(view, query))?.remove(0);
+        return Ok(LayersResult::ByStep(document));
+    }
+    let mut sources = dataset.map(|view| analyse(view, query))?;
+    if sources.iter().all(|source| source.profile.summary_stats.is_empty()) {
+        return Err(why_no_modules(dataset, &sources));
+    }
+    if sources.len() == 1 {
+        return Ok(LayersResult::One(OneSource::new(sources.remove(0))));
+    }
+    Ok(LayersResult::Many { sources })
+}
+
+fn why_no_modules(dataset: &Dataset, sources: &[SourceLayers]) -> Error {
+    let path = &sources[0].path;
+    if dataset.sources[0].has_jobs {
+        let message =
+            format!("{path} has pipeline jobs, not module calls; `steps` shows their times");
+        return Error::request(message);
+    }
+    let mut message = format!("{path} has {}", lack(NO_MODULES, dataset.scope.is_narrow()));
+    if sources.iter().any(|source| source.coverage.graph_replays_us > Nanos::ZERO) {
+        message += "; modules inside graph replays show only in an eager run";
+    }
+    Error::request(message)
+}
+
+pub fn analyse(view: View, query: &LayersQuery) -> Result<SourceLayers> {
+    let trace = view.trace;
+    let forest = Forest::new(view, query.backward)?;
+    // The batch's size is told only if all steps agree on it.
+    let mut batch_sizes: Vec<Option<u64>> = view.steps().map(|(_, step)| step.requests).collect();
+    batch_sizes.dedup();
+    let requests = if let [size] = batch_sizes[..] { size } else { None };
     let lacks = [
         (forest.roots.is_empty(), NO_MODULES),
         (forest.coverage.total_us == Nanos::ZERO, super::steps::NO_GPU_WORK),
-        (query.with_calls && !super::info::has_shapes(trace), NO_SHAPES),
+        (query.with_calls && !torch::has_shapes(trace), NO_SHAPES),
     ];
     Ok(SourceLayers {
         path: trace.source.path_text(),
@@ -44,25 +86,24 @@ pub fn analyse(trace: &Trace, query: LayersQuery) -> Result<SourceLayers> {
         label: trace.source.label(),
         profile: profile(&forest, &forest.roots, requests, query),
         coverage: forest.coverage,
-        missing: super::lacks(trace, lacks),
+        missing: super::lacks(view, lacks),
     })
 }
 
-/// The document that vLLM's table and plot tools read. `context` is `KEY=VALUE` pairs.
-pub fn analyse_by_step(
-    trace: &Trace,
-    query: LayersQuery,
-    context: &[(String, String)],
-) -> Result<ByStep> {
-    let forest = Forest::new(trace, query.backward)?;
-    let refuse = |message: &str| Err(Error::new(message).in_file(&trace.source.path));
+/// The document that vLLM's table and plot tools read.
+fn analyse_by_step(view: View, query: &LayersQuery) -> Result<ByStep> {
+    let trace = view.trace;
+    let query = &LayersQuery { with_calls: true, ..query.clone() };
+    let forest = Forest::new(view, query.backward)?;
+    let refuse = |message: &str| Err(Error::request(message).in_file(&trace.source.path));
     if forest.roots.is_empty() {
         return refuse(NO_MODULES);
     }
     let mut roots = vec![Vec::new(); trace.steps.len()];
     let mut pending: Vec<usize> = forest.roots.iter().rev().copied().collect();
     while let Some(module) = pending.pop() {
-        let (start, children) = (forest.start_of(module), forest.children(Child::Module(module)));
+        let (start, children) =
+            (forest.host_start(Child::Module(module)), forest.children(Child::Module(module)));
         let step = step_at(&trace.steps, start);
         // A call that goes on for several steps, such as a generation loop, is shared out among them.
         if children
@@ -80,11 +121,11 @@ pub fn analyse_by_step(
         .steps
         .iter()
         .zip(roots)
-        .filter(|(step, _)| step.phase.is_some())
+        .filter(|(step, _)| step.phase.is_some() && view.scope.has_whole(step))
         .partition(|(step, _)| step.phase == Some(Phase::Decode));
     if decodes.is_empty() && prefills.is_empty() {
         return refuse(
-            "--by-step needs steps that tell prefill from decode; vLLM marks them from 0.11.2 on, SGLang from 0.5.11",
+            "LayersQuery::by_step needs steps that tell prefill from decode; vLLM marks them from 0.11.2 on, SGLang from 0.5.11",
         );
     }
     let mut phases = IndexMap::new();
@@ -95,14 +136,14 @@ pub fn analyse_by_step(
         phases
             .insert(format!("decode_{}", index + 1), profile(&forest, roots, step.requests, query));
     }
-    let batch_size = trace.steps.iter().filter_map(|step| step.requests).max();
+    let batch_size = view.steps().filter_map(|(_, step)| step.requests).max();
     let attributed = phases
         .values()
         .flat_map(|phase| &phase.summary_stats)
         .map(|node| node.entry.cuda_time_us)
         .sum();
     Ok(ByStep {
-        context: context_of(trace, batch_size, phases.len(), context),
+        context: context_of(trace, batch_size, phases.len(), &query.context),
         phases,
         left_out: forest.coverage.total_us - attributed,
     })
@@ -137,7 +178,12 @@ fn context_of(
     context
 }
 
-fn profile(forest: &Forest, roots: &[usize], requests: Option<u64>, query: LayersQuery) -> Profile {
+fn profile<'a>(
+    forest: &'a Forest<'a>,
+    roots: &[usize],
+    requests: Option<u64>,
+    query: &LayersQuery,
+) -> Profile {
     let roots: Vec<Child> = roots.iter().map(|&root| Child::Module(root)).collect();
     let builder = Builder { forest, total: roots.iter().map(|&root| forest.gpu_time(root)).sum() };
     let depth = query.depth.unwrap_or(usize::MAX);

@@ -1,47 +1,32 @@
 //! Writes an operator's call the way vLLM does: `addmm(float32[8], float32[2, 4], 1)`.
 
+use crate::input::torch::{self, DataType, Input};
 use crate::model::json;
 
 pub fn describe(name: &str, args: &[u8]) -> String {
-    let list = |key| json::elements(json::get(args, key).unwrap_or_default());
-    let mut values = list("Concrete Inputs");
-    let argument = |(dtype, shape): (&[u8], &[u8])| {
-        let value = values.next().map(json::text).unwrap_or_default();
-        match &*json::text(dtype) {
-            "" | "ScalarList" | "GenericList" => "None".into(),
-            "Scalar" if value.is_empty() => "Scalar".into(),
-            "Scalar" => python_number(&value),
-            "TensorList" => format!(
-                "[{}]",
-                json::elements(shape)
-                    .map(|shape| tensor("tensor", shape))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            ),
-            dtype => tensor(&torch_dtype(dtype), shape),
-        }
-    };
-    let arguments: Vec<String> = list("Input type").zip(list("Input Dims")).map(argument).collect();
+    let arguments: Vec<String> = torch::inputs(args).iter().map(argument).collect();
     format!("{}({})", name.replace("aten::", ""), arguments.join(", "))
 }
 
-fn tensor(dtype: &str, shape: &[u8]) -> String {
-    format!("{dtype}{}", json::text(shape).replace(',', ", "))
+fn argument(input: &Input) -> String {
+    match &*input.type_name {
+        "" | "ScalarList" | "GenericList" => "None".into(),
+        "Scalar" if input.value.is_empty() => "Scalar".into(),
+        "Scalar" => python_number(&input.value),
+        "TensorList" => {
+            let tensors: Vec<String> =
+                json::elements(input.shape).map(|shape| tensor("tensor", shape)).collect();
+            format!("[{}]", tensors.join(", "))
+        }
+        other => match DataType::named(other) {
+            Some(data_type) => tensor(&data_type.name, input.shape),
+            None => tensor(&other.trim_start_matches("c10::").to_lowercase(), input.shape),
+        },
+    }
 }
 
-fn torch_dtype(cpp_name: &str) -> String {
-    match cpp_name {
-        "float" => "float32",
-        "double" => "float64",
-        "c10::Half" => "float16",
-        "int" => "int32",
-        "long int" | "long" => "int64",
-        "short int" | "short" => "int16",
-        "signed char" => "int8",
-        "unsigned char" => "uint8",
-        other => return other.trim_start_matches("c10::").to_lowercase(),
-    }
-    .into()
+fn tensor(data_type: &str, shape: &[u8]) -> String {
+    format!("{data_type}{}", json::text(shape).replace(',', ", "))
 }
 
 /// The profiler prints 17 digits; Python prints the shortest that round-trips.

@@ -10,9 +10,37 @@ use crate::model::Nanos;
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum LayersResult {
-    One(Profile),
+    One(OneSource),
     Many { sources: Vec<SourceLayers> },
     ByStep(ByStep),
+}
+
+/// For one trace the JSON is vLLM's, which has the profile and nothing else.
+#[derive(Debug, JsonSchema)]
+#[schemars(transparent)]
+pub struct OneSource(#[schemars(with = "Profile")] pub Box<SourceLayers>);
+
+impl OneSource {
+    pub fn new(source: SourceLayers) -> Self {
+        Self(Box::new(source))
+    }
+}
+
+impl Serialize for OneSource {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.profile.serialize(serializer)
+    }
+}
+
+impl LayersResult {
+    /// Empty for the document by step.
+    pub fn sources(&self) -> &[SourceLayers] {
+        match self {
+            Self::One(OneSource(source)) => std::slice::from_ref(source),
+            Self::Many { sources } => sources,
+            Self::ByStep(_) => &[],
+        }
+    }
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -1,10 +1,13 @@
 //! Sorts GPU work into categories by name. Users keep rule files, so this is a stored format.
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::model::Position;
+use crate::error::{Error, InFile, Result};
+use crate::input;
+use crate::model::{self, Position};
 
 const PRESETS: [(&str, &str); 2] =
     [("default", include_str!("default.toml")), ("moe-decode", include_str!("moe-decode.toml"))];
@@ -20,8 +23,18 @@ pub enum Role {
     Copy,
 }
 
+impl From<model::Role> for Role {
+    fn from(role: model::Role) -> Self {
+        match role {
+            model::Role::Communication => Self::Communication,
+            model::Role::Copy => Self::Copy,
+            _ => Self::Compute,
+        }
+    }
+}
+
 /// Ordered rules; the first that matches a name wins. What none matches is `other`, and compute.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rules {
     /// The version of this format; 1 if left out.
@@ -30,13 +43,17 @@ pub struct Rules {
     rules: Vec<Rule>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Rule {
     /// The category. Several rules may share one.
     name: String,
     /// The rule matches a name that contains any of these, in any letter case.
+    #[serde(default)]
     patterns: Vec<String>,
+    /// It also matches all that tracebraid itself takes to have this rule's role.
+    #[serde(default)]
+    built_in: bool,
     /// It does not match a name that contains any of these.
     #[serde(default)]
     unless: Vec<String>,
@@ -51,15 +68,30 @@ impl Default for Rules {
 }
 
 impl Rules {
+    /// `default` or `moe-decode`.
     pub fn preset(name: &str) -> Option<Self> {
         let (_, text) = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
         Some(Self::parse(text).expect("the presets are valid"))
     }
 
-    pub fn preset_names() -> String {
+    pub(crate) fn preset_names() -> String {
         PRESETS.map(|(name, _)| name).join(", ")
     }
 
+    /// Reads a rule file.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, or is not valid.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Self::parse(&input::read_small_text(path.as_ref())?).in_file(path.as_ref())
+    }
+
+    /// Takes the text of a rule file.
+    ///
+    /// # Errors
+    ///
+    /// If it is not valid.
     pub fn parse(text: &str) -> Result<Self> {
         let mut file: Self = toml::from_str(text).map_err(|error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
@@ -72,7 +104,7 @@ impl Rules {
             )));
         }
         for rule in &mut file.rules {
-            if rule.name.is_empty() || rule.patterns.is_empty() {
+            if rule.name.is_empty() || (rule.patterns.is_empty() && !rule.built_in) {
                 return Err(Error::new(format!(
                     "rule {:?} needs a name and at least one pattern",
                     rule.name
@@ -86,11 +118,18 @@ impl Rules {
         Ok(file)
     }
 
-    pub fn classify(&self, name: &str) -> (&str, Role) {
+    /// The category and the role of GPU work, given its name and the role that the IR has for it.
+    pub(crate) fn classify(&self, name: &str, known_role: model::Role) -> (&str, Role) {
         let name = name.to_lowercase();
-        let any = |patterns: &[String]| patterns.iter().any(|pattern| name.contains(pattern));
-        let rule = self.rules.iter().find(|rule| any(&rule.patterns) && !any(&rule.unless));
-        rule.map_or((FALLBACK, Role::Compute), |rule| (&rule.name, rule.role))
+        let contains_any =
+            |patterns: &[String]| patterns.iter().any(|pattern| name.contains(pattern));
+        for rule in &self.rules {
+            let has_its_role = rule.built_in && rule.role == known_role.into();
+            if (has_its_role || contains_any(&rule.patterns)) && !contains_any(&rule.unless) {
+                return (&rule.name, rule.role);
+            }
+        }
+        (FALLBACK, Role::Compute)
     }
 }
 
@@ -102,11 +141,6 @@ mod tests {
     fn the_default_sorts_kernels_of_both_vendors() {
         let rules = Rules::default();
         for (name, category) in [
-            ("ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)", "communication"),
-            ("mscclKernel_Sum_hip_bfloat16_Simple_false", "communication"),
-            ("void vllm::cross_device_reduce_1stage<__nv_bfloat16, 8>", "communication"),
-            ("void deep_ep::intranode::combine<__nv_bfloat16, 8, 768>", "communication"),
-            ("void internode_ll::dispatch<true, false, 7168>", "communication"),
             ("void flash::flash_fwd_splitkv_combine_kernel<cutlass::bfloat16_t>", "attention"),
             ("_ZN7ck_tile6kentryILi2ENS_38FmhaBatchPrefillWithPagedKVCache", "attention"),
             ("Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT128x256x32", "gemm"),
@@ -118,18 +152,17 @@ mod tests {
             ),
             ("_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1", "moe"),
             ("void at::native::elementwise_kernel<128, 2, direct_copy_kernel_cuda>", "elementwise"),
-            ("Memcpy HtoD (Pageable -> Device)", "memcpy"),
             ("mystery", "other"),
         ] {
-            assert_eq!(rules.classify(name).0, category, "{name}");
+            assert_eq!(rules.classify(name, model::Role::Plain).0, category, "{name}");
         }
     }
 
     #[test]
     fn unless_holds_back_only_its_own_rule() {
         let rules = Rules::preset("moe-decode").unwrap();
-        assert_eq!(rules.classify("tiny_n_gemm").0, "router_tiny_gemm");
-        assert_eq!(rules.classify("NVJET_tiny").0, "bf16_gemm");
+        assert_eq!(rules.classify("tiny_n_gemm", model::Role::Plain).0, "router_tiny_gemm");
+        assert_eq!(rules.classify("NVJET_tiny", model::Role::Plain).0, "bf16_gemm");
     }
 
     #[test]

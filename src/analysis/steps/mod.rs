@@ -1,6 +1,7 @@
 //! Where each step's time goes.
 
 mod results;
+mod tables;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,11 +10,13 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 pub use results::*;
+pub use tables::about_bubbles;
 
 use super::rules::{Role, Rules};
 use super::statistics::{Statistics, union_length};
+use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
-use crate::model::{Interval, Kind, Nanos, Phase, Step, Symbol, Trace, step_at};
+use crate::model::{Interval, Kind, Nanos, Phase, Step, Symbol, TrackKind, step_at};
 
 const PERCENTILES: [usize; 7] = [10, 25, 50, 75, 90, 95, 99];
 const SHORT_KERNEL: Nanos = Nanos::from_micros(150);
@@ -21,16 +24,22 @@ const LONG_KERNEL: Nanos = Nanos::from_micros(300);
 
 pub const NO_GPU_WORK: &str =
     "no GPU events: add ProfilerActivity.CUDA to the profiler's activities";
-pub const NO_STEPS: &str = "no steps: give the profiler a schedule and call its step(), or pass --step-marker or --graph-launches";
+pub const NO_STEPS: &str = "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches";
 
+/// How [`Dataset::steps`](crate::Dataset::steps) sorts and counts GPU work.
+#[derive(Clone, Debug)]
 pub struct StepsQuery {
-    pub rules: Rules,
-    /// Give GPU work to the step in which it starts, not to the one that launched it.
-    pub by_start: bool,
-    pub trim: bool,
-    /// The position, among the analysed steps, of the one whose kernels are listed.
-    pub sequence: Option<usize>,
-    pub top: usize,
+    pub(crate) rules: Rules,
+    pub(crate) by_start: bool,
+    pub(crate) trim: bool,
+    pub(crate) sequence: Option<usize>,
+    pub(crate) top: usize,
+}
+
+impl Default for StepsQuery {
+    fn default() -> Self {
+        Self { rules: Rules::default(), by_start: false, trim: false, sequence: None, top: 10 }
+    }
 }
 
 struct Work<'a> {
@@ -41,9 +50,15 @@ struct Work<'a> {
     step: Option<usize>,
 }
 
-pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
+pub fn run(dataset: &Dataset, query: &StepsQuery) -> Result<StepsResult> {
+    let sources = dataset.map(|view| analyse(view, query))?;
+    Ok(StepsResult { sources, is_subset: dataset.intake.is_subset })
+}
+
+pub fn analyse(view: View, query: &StepsQuery) -> Result<SourceSteps> {
+    let trace = view.trace;
     let is_pipeline = trace.has_jobs();
-    let work = collect_work(trace, query);
+    let work = collect_work(view, query);
     let mut owned: Vec<(&Step, Vec<&Work>)> =
         trace.steps.iter().map(|step| (step, Vec::new())).collect();
     for item in &work {
@@ -51,6 +66,8 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
             owned[index].1.push(item);
         }
     }
+    owned.retain(|(step, _)| view.scope.has_whole(step));
+    let has_steps = !owned.is_empty();
     if query.trim {
         owned.retain(|(_, work)| !work.is_empty());
         owned.pop();
@@ -69,14 +86,14 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
     let goes_by_start = !trace.records_launches && !is_pipeline && assigned().next().is_some();
     let lacks = [
         (work.is_empty(), NO_GPU_WORK),
-        (trace.steps.is_empty(), NO_STEPS),
+        (!has_steps, NO_STEPS),
         (
             goes_by_start && !query.by_start,
             "no recorded launches, so GPU work goes to the step in which it starts",
         ),
         (
-            owned.is_empty() && !trace.steps.is_empty(),
-            "no steps after --trim, which needs at least three with GPU work",
+            owned.is_empty() && has_steps,
+            "no steps after StepsQuery::trim, which needs at least three with GPU work",
         ),
     ];
     Ok(SourceSteps {
@@ -97,28 +114,39 @@ pub fn analyse(trace: &Trace, query: &StepsQuery) -> Result<SourceSteps> {
             })
             .transpose()?,
         steps,
-        missing: super::lacks(trace, lacks),
+        missing: super::lacks(view, lacks),
     })
 }
 
 /// In the order of starts.
-fn collect_work<'a>(trace: &'a Trace, query: &'a StepsQuery) -> Vec<Work<'a>> {
+fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
+    let trace = view.trace;
     let mut classes: HashMap<Symbol, (&str, Role)> = HashMap::default();
     let mut work = Vec::new();
     for item in trace.gpu_work() {
+        let time = item.slice.interval();
+        let owned_at = if query.by_start { Some(time.start) } else { trace.launch_time(item) };
+        if !view.scope.has(time, owned_at, &trace.steps) {
+            continue;
+        }
         let name = trace.name(item.slice);
-        let (category, role) =
-            *classes.entry(item.slice.name).or_insert_with(|| query.rules.classify(name));
-        let step = trace.step_by(item, query.by_start);
-        work.push(Work { time: item.slice.interval(), name, category, role, step });
+        let (category, role) = *classes
+            .entry(item.slice.name)
+            .or_insert_with(|| query.rules.classify(name, item.slice.role));
+        let step = owned_at.and_then(|moment| step_at(&trace.steps, moment));
+        work.push(Work { time, name, category, role, step });
     }
-    work.extend(trace.slices().filter(|slice| slice.kind == Kind::Job).map(|job| Work {
-        time: job.interval(),
-        name: trace.name(job),
-        category: &trace.strings[job.category],
-        role: Role::Compute,
-        step: step_at(&trace.steps, job.start),
-    }));
+    for (_, job) in trace.slices_on(|track| track.kind == TrackKind::Jobs) {
+        if job.kind == Kind::Job && view.has(job) {
+            work.push(Work {
+                time: job.interval(),
+                name: trace.name(job),
+                category: &trace.strings[job.category],
+                role: Role::Compute,
+                step: step_at(&trace.steps, job.start),
+            });
+        }
+    }
     work.sort_by_key(|item| item.time.start);
     work
 }
@@ -245,13 +273,13 @@ fn summarise(phase: Option<Phase>, steps: &[(&StepRow, &[&Work])]) -> StepSummar
 
 fn sequence(steps: &[(&Step, Vec<&Work>)], position: usize) -> Result<Sequence> {
     let too_few = || {
-        Error::new(format!(
-            "--sequence {position} counts from 0, and {} steps are analysed",
+        Error::request(format!(
+            "StepsQuery::sequence {position} counts from 0, and {} steps are analysed",
             steps.len()
         ))
     };
     let (step, work) = steps.get(position).ok_or_else(too_few)?;
-    let run = |items: &[&Work]| Run {
+    let streak = |items: &[&Work]| Streak {
         name: items[0].name.into(),
         offset_us: items[0].time.start - step.owns.start,
         time_us: items.iter().map(|item| item.time.length()).sum(),
@@ -260,6 +288,6 @@ fn sequence(steps: &[(&Step, Vec<&Work>)], position: usize) -> Result<Sequence> 
     Ok(Sequence {
         number: step.number,
         wall_us: step.wall,
-        runs: work.chunk_by(|a, b| a.name == b.name).map(run).collect(),
+        runs: work.chunk_by(|a, b| a.name == b.name).map(streak).collect(),
     })
 }

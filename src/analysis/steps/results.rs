@@ -10,6 +10,9 @@ use crate::model::{Nanos, Phase};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct StepsResult {
     pub sources: Vec<SourceSteps>,
+    /// Some ranks were left out on purpose.
+    #[serde(skip)]
+    pub is_subset: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -117,12 +120,12 @@ pub struct Communication {
 pub struct Sequence {
     pub number: u64,
     pub wall_us: Nanos,
-    pub runs: Vec<Run>,
+    pub runs: Vec<Streak>,
 }
 
 /// Consecutive GPU events of one name.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Run {
+pub struct Streak {
     pub name: String,
     /// From the step's start.
     pub offset_us: Nanos,

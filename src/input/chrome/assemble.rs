@@ -5,12 +5,12 @@ use std::path::Path;
 
 use super::collect::Collector;
 use super::document::Document;
-use super::rows::{assign_parts, build_tracks, identify_tracks};
-use super::{dialect, links, pairing, split};
+use super::rows::{add_tracks, assign_parts, identify_tracks};
+use super::{dialect, flows, pairing, split};
 use crate::error::{Error, Result};
 use crate::model::{
-    Diagnostic, FORMAT_VERSION, InputFormat, Kind, Manifest, Nanos, Problem, RankOrigin, Slice,
-    Source, Trace, Unit, json,
+    Diagnostic, FORMAT_VERSION, Kind, Manifest, Nanos, Problem, RankOrigin, Slice, Source, Trace,
+    TraceBuilder, Unit, json,
 };
 
 /// An event at time 0 with no length is untimed if all others start later than this.
@@ -20,16 +20,20 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
     let Document { mut collector, members, lost_tail } = document;
     pairing::pair_edges(&mut collector)?;
     drop_untimed(&mut collector);
-    let mut trace =
-        Trace { metadata: members.list, diagnostics: members.diagnostics, ..Trace::default() };
-    let manifest = read_manifest(&mut trace)?;
+    let mut builder = TraceBuilder::default();
+    builder.trace.metadata = members.list;
+    builder.trace.diagnostics = members.diagnostics;
+    let manifest = read_manifest(&mut builder.trace)?;
     let mut rows = identify_tracks(&mut collector, manifest.as_ref())?;
     let ranks = if manifest.is_some() { Vec::new() } else { assign_parts(&mut rows, &collector) };
-    let (parts, track_of) = build_tracks(&mut trace, rows);
+    let track_of = add_tracks(&mut builder, rows);
 
-    trace.diagnostics.absorb(&collector.diagnostics);
-    (trace.strings, trace.args) = (collector.strings, collector.args);
-    links::link(&mut trace, collector.points, &parts, &track_of);
+    builder.trace.diagnostics.absorb(&collector.diagnostics);
+    builder.trace.strings = collector.strings;
+    builder.trace.args = collector.args;
+    let parts = builder.parts().to_vec();
+    let mut trace = builder
+        .finish_with_flows(|trace| flows::join_points(trace, collector.points, &parts, &track_of));
     let format = dialect::interpret(&mut trace, manifest.is_some());
     dialect::describe_source(&mut trace, path);
     trace.source.format = format;
@@ -104,7 +108,7 @@ fn apply_time_base(trace: &mut Trace, manifest: Option<&Manifest>, lost_tail: bo
     let base = base.map(|text| Nanos::parse(text.as_bytes(), Unit::Nanos));
     trace.diagnostics.count(Problem::SkippedMetadata, (base == Some(None)).into());
     if lost_tail
-        && trace.source.format == InputFormat::Kineto
+        && trace.source.format == dialect::KINETO
         && (base_is_lost || trace.source.rank.is_none())
     {
         trace.diagnostics.count(Problem::LostTail, 1);

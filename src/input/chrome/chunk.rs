@@ -216,7 +216,7 @@ impl Parser<'_> {
     fn too_large(&self, start: usize) -> Ending {
         let message =
             format!("an event is larger than the limit of {} MiB", limits::EVENT_BYTES >> 20);
-        Ending::Refused(Error::new(message).at(self.position(start)))
+        Ending::Refused(Error::limit(message).at(self.position(start)))
     }
 
     fn position(&self, at: usize) -> Position {
@@ -229,5 +229,5 @@ impl Parser<'_> {
 }
 
 pub fn too_deep() -> Error {
-    Error::new(format!("JSON is nested deeper than the limit of {} levels", limits::JSON_DEPTH))
+    Error::limit(format!("JSON is nested deeper than the limit of {} levels", limits::JSON_DEPTH))
 }

@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use super::chunk::Chunk;
 use super::dialect;
 use super::event::{Event, Id};
-use super::links::{Binding, FlowPoint, FlowRole};
+use super::flows::{Binding, FlowPoint, FlowRole};
 use crate::error::{Error, Result};
+use crate::input::torch::MODULE_PREFIX;
 use crate::limits;
 use crate::model::{
-    ArgStore, Args, Diagnostics, Kind, Nanos, Position, Problem, Shape, Slice, Strings, Symbol,
-    TrackKind, json,
+    ArgStore, Args, Diagnostics, Kind, Nanos, Position, Problem, Role, Shape, Slice, Strings,
+    Symbol, TrackKind, json,
 };
 
 /// The kind is part of it because a container's small pid and tid can equal a GPU's and a stream's.
@@ -171,8 +172,7 @@ impl Collector {
         };
         if track_kind == TrackKind::Async {
             kind = Kind::Other;
-        } else if kind == Kind::Python && self.strings[event.name].starts_with(Slice::MODULE_PREFIX)
-        {
+        } else if kind == Kind::Python && self.strings[event.name].starts_with(MODULE_PREFIX) {
             kind = Kind::Module;
         }
         let slice = Slice {
@@ -185,6 +185,7 @@ impl Collector {
             extra_fields: event.extra_fields,
             kind,
             shape,
+            role: Role::Plain,
         };
         let key = TrackKey { pid: event.pid, tid, kind: track_kind };
         if self.tracks.get_index(self.current).is_none_or(|(current, _)| *current != key) {
@@ -194,7 +195,7 @@ impl Collector {
             if self.current == limits::TRACKS {
                 let message =
                     format!("the file has more than the limit of {} tracks", limits::TRACKS);
-                return Err(Error::new(message).at(Position::Byte(event.offset)));
+                return Err(Error::limit(message).at(Position::Byte(event.offset)));
             }
         }
         self.tracks[self.current].push(slice);

@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::input::{file_name, lower_case_name};
-use crate::model::{
-    Device, InputFormat, Kind, Nanos, RankOrigin, Slice, Symbol, Trace, TrackKind, json,
-};
+use crate::model::{Device, Kind, Nanos, RankOrigin, Slice, Symbol, Trace, TrackKind, json};
 
 static PADDLE_DURATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\[[0-9.]+ [mun]?s\]$").unwrap());
 /// SGLang's merger turns pids into `[TP00-DP01] 123`.
 static SGLANG_PID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[(TP[^\]]*)\]").unwrap());
+
+pub const KINETO: &str = "kineto";
 
 /// 1973. An earlier time cannot be an epoch time in the unit that it was read in.
 pub const EARLIEST_EPOCH: Nanos = Nanos::new(100_000_000_000_000_000);
@@ -93,7 +93,7 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
 }
 
 /// Applies what is particular to the file's producer, and says which that was.
-pub fn interpret(trace: &mut Trace, is_ours: bool) -> InputFormat {
+pub fn interpret(trace: &mut Trace, is_ours: bool) -> &'static str {
     let has_string = |wanted: &[&str]| trace.strings.iter().any(|text| wanted.contains(&text));
     let (may_be_npkit, may_be_dygraph) = (
         has_string(&["GPU", "CPU"]),
@@ -102,11 +102,11 @@ pub fn interpret(trace: &mut Trace, is_ours: bool) -> InputFormat {
     let is_npkit = may_be_npkit && mark_transfers(trace);
     if is_ours {
         restore_jobs(trace);
-        InputFormat::Tracebraid
+        "tracebraid"
     } else if is_npkit {
-        InputFormat::NpkitJson
+        "npkit-json"
     } else if may_be_dygraph && scale_dygraph_records(trace) {
-        InputFormat::PaddleDygraph
+        "paddle-dygraph"
     } else if ["span_index", "span_indx", "ExtraInfo"]
         .iter()
         .any(|key| member(trace, key).is_some())
@@ -115,11 +115,11 @@ pub fn interpret(trace: &mut Trace, is_ours: bool) -> InputFormat {
             trace.strings.table(|name| PADDLE_DURATION.replace(name, "").into_owned());
         let stripped: Vec<Symbol> = names.iter().map(|name| trace.strings.intern(name)).collect();
         trace.slices_mut().for_each(|slice| slice.name = stripped[slice.name.index()]);
-        InputFormat::PaddleProfiler
+        "paddle-profiler"
     } else if member(trace, "schemaVersion").is_some() {
-        InputFormat::Kineto
+        KINETO
     } else {
-        InputFormat::ChromeJson
+        "chrome-json"
     }
 }
 

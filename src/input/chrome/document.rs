@@ -88,8 +88,8 @@ fn read_head(stream: &mut Stream) -> Result<(Vec<u8>, usize, Form, Members)> {
             );
         }
         if head.len() > limits::METADATA_BYTES {
-            return Err(no_events(&format!(
-                "none begins within the limit of {} MiB",
+            return Err(Error::limit(format!(
+                "there is no traceEvents array: none begins within the limit of {} MiB",
                 limits::METADATA_BYTES >> 20
             )));
         }
@@ -104,7 +104,7 @@ fn read_rest(stream: &mut Stream, first: &Block) -> Result<Vec<u8>> {
                 "what follows the events is larger than the limit of {} MiB",
                 limits::METADATA_BYTES >> 20
             );
-            return Err(Error::new(message).at(Position::Byte(first.offset)));
+            return Err(Error::limit(message).at(Position::Byte(first.offset)));
         }
         stream.append(&mut tail, FIRST_READ)?;
     }

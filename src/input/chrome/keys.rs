@@ -112,19 +112,54 @@ impl<T: Copy> Keys<T> {
     /// A key with an escape is not kept, since the scanner has to see those.
     fn remember(&mut self, bytes: &[u8], key: Option<Key<T>>) -> Option<u8> {
         let mut text = [0; JOINT_BYTES];
-        text.get_mut(..bytes.len()).filter(|_| !bytes.contains(&b'\\'))?.copy_from_slice(bytes);
+        if bytes.len() > JOINT_BYTES || bytes.contains(&b'\\') {
+            return None;
+        }
+        text[..bytes.len()].copy_from_slice(bytes);
         let text = bytemuck::cast(text);
-        let index = self.joints.iter().position(|joint| joint.text == text).or_else(|| {
-            let joint = Joint {
-                text,
-                mask: (1 << bytes.len()) - 1,
-                length: bytes.len(),
-                key,
-                successors: [START; 4],
-            };
-            (self.joints.len() < MOST_JOINTS).then(|| self.joints.push(joint))?;
-            Some(self.joints.len() - 1)
-        });
-        index.map(|index| index as u8)
+        if let Some(known) = self.joints.iter().position(|joint| joint.text == text) {
+            return Some(known as u8);
+        }
+        if self.joints.len() == MOST_JOINTS {
+            return None;
+        }
+        let mask = (1 << bytes.len()) - 1;
+        self.joints.push(Joint { text, mask, length: bytes.len(), key, successors: [START; 4] });
+        Some(self.joints.len() as u8 - 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(300))]
+
+        #[test]
+        fn guessed_keys_are_the_keys_that_were_written(
+            objects in prop::collection::vec((prop::collection::btree_set("[ab]{0,3}|c{40,50}", 0..5), any::<bool>()), 1..20),
+        ) {
+            let mut text = String::new();
+            for (names, is_pretty) in &objects {
+                let object: Value = names.iter().map(|name| (name, 1)).collect();
+                text += &if *is_pretty { format!("{object:#}") } else { object.to_string() };
+            }
+            let mut scanner = Scanner::new(text.as_bytes(), 0);
+            let mut keys = Keys::new(<[u8]>::len);
+            for (names, _) in &objects {
+                keys.begin();
+                for name in names {
+                    let key = keys.next(&mut scanner).unwrap().unwrap();
+                    prop_assert_eq!(scanner.text(key.start + 1, key.length - 2), name.as_bytes());
+                    prop_assert_eq!(key.meaning, name.len());
+                    scanner.scalar().unwrap();
+                }
+                prop_assert!(keys.next(&mut scanner).unwrap().is_none());
+            }
+        }
     }
 }

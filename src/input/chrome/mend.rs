@@ -1,4 +1,17 @@
 //! Rewrites one damaged event or top-level member as valid JSON. Valid text never comes here.
+//!
+//! It parses by descent, as any JSON parser does, but copies what it reads to `out`, and where a
+//! parser would stop it writes what the producer must have meant. `None` means beyond repair.
+//!
+//! The hard part is where a string ends, since producers write names without escaping them. In
+//!
+//! ```text
+//! {"name": "f("x", "y")", "ts": 1}
+//! ```
+//!
+//! each of the five quotes after `f(` could end the name. Only one is followed by what may follow a
+//! member, here a comma and a key, and so that one ends it. Where several are, the first wins that
+//! leaves the quotes and brackets inside the string balanced.
 
 use std::sync::LazyLock;
 
@@ -36,6 +49,13 @@ pub struct Mender<'a> {
     pub fixes: Vec<(Problem, usize)>,
 }
 
+/// What a string's backslashes are taken for.
+#[derive(Clone, Copy, PartialEq)]
+enum Backslashes {
+    Escape,
+    Literal,
+}
+
 /// A place where a string could end.
 #[derive(Clone, Copy)]
 struct StringEnd {
@@ -56,8 +76,11 @@ impl<'a> Mender<'a> {
     }
 
     pub fn member(&mut self, depth: usize) -> Option<()> {
-        (self.peek()? == b'"').then_some(())?;
+        if self.peek()? != b'"' {
+            return None;
+        }
         self.string(Place::Key)?;
+        // A key ends only at a quote that a colon follows, so this passes that colon.
         self.peek()?;
         self.at += 1;
         self.out.push(b':');
@@ -70,17 +93,21 @@ impl<'a> Mender<'a> {
         depth: usize,
         item: impl Fn(&mut Self) -> Option<()>,
     ) -> Option<()> {
-        (depth < limits::JSON_DEPTH).then_some(())?;
+        if depth >= limits::JSON_DEPTH {
+            return None;
+        }
         self.out.push(self.bytes[self.at]);
         self.at += 1;
         let mut is_first = true;
         loop {
             let mut commas = 0;
             while self.peek()? == b',' {
-                (self.at, commas) = (self.at + 1, commas + 1);
+                self.at += 1;
+                commas += 1;
             }
             let is_closed = self.bytes[self.at] == close;
-            if commas != usize::from(!is_first && !is_closed) {
+            let due_commas = if is_first || is_closed { 0 } else { 1 };
+            if commas != due_commas {
                 self.fix(Problem::StrayPunctuation);
             }
             if is_closed {
@@ -88,9 +115,10 @@ impl<'a> Mender<'a> {
                 self.out.push(close);
                 return Some(());
             }
-            if !std::mem::take(&mut is_first) {
+            if !is_first {
                 self.out.push(b',');
             }
+            is_first = false;
             item(self)?;
         }
     }
@@ -111,27 +139,22 @@ impl<'a> Mender<'a> {
 
     /// A number, a literal, or junk that becomes a string.
     fn bare_value(&mut self, place: Place) -> Option<()> {
-        let ends_at = |&at: &usize| match self.bytes[at] {
-            b'\n' => true,
-            b',' | b']' | b'}' if place == Place::Element => true,
-            b',' | b'}' => self.ends_value(at, place),
-            b' ' => KEY.is_match(&self.bytes[at + 1..]) || self.is_comment(at + 1),
-            _ => false,
-        };
-        let end = (self.at..self.bytes.len()).find(ends_at).filter(|&end| end > self.at)?;
+        let end = (self.at..self.bytes.len()).find(|&at| self.ends_bare_value(at, place))?;
+        if end == self.at {
+            return None;
+        }
         let token = self.bytes[self.at..end].trim_ascii_end();
-        let padded = [token, b" "].concat();
-        let mut scanner = Scanner::new(&padded, 0);
-        if scanner.scalar().is_ok() && scanner.at == token.len() {
+        if is_valid_scalar(token) {
             self.out.extend_from_slice(token);
         } else if DECIMAL_COMMA.is_match(token) {
             self.fix(Problem::DecimalComma);
-            self.out.extend(
-                token
-                    .iter()
-                    .filter(|&&byte| byte != b'.')
-                    .map(|&byte| if byte == b',' { b'.' } else { byte }),
-            );
+            for &byte in token {
+                match byte {
+                    b'.' => {}
+                    b',' => self.out.push(b'.'),
+                    _ => self.out.push(byte),
+                }
+            }
         } else if GROUPED.is_match(token) {
             self.fix(Problem::DecimalComma);
             self.out.extend(token.iter().filter(|&&byte| byte != b','));
@@ -143,100 +166,133 @@ impl<'a> Mender<'a> {
         Some(())
     }
 
+    fn ends_bare_value(&self, at: usize, place: Place) -> bool {
+        match self.bytes[at] {
+            b'\n' => true,
+            b',' | b']' | b'}' if place == Place::Element => true,
+            b',' | b'}' => self.ends_value(at, place),
+            b' ' => KEY.is_match(&self.bytes[at + 1..]) || self.is_comment(at + 1),
+            _ => false,
+        }
+    }
+
     fn string(&mut self, place: Place) -> Option<()> {
-        let escaped = self.string_end(place, true);
-        let is_clean = |end: &StringEnd| end.inner_quotes == 0;
-        // One bad escape shows that the writer escaped nothing, so then `\n` is two characters.
-        let literal = match escaped {
-            Some(end) if !end.has_bad_escape && is_clean(&end) => None,
-            Some(end) if !end.has_bad_escape => self.string_end(place, false).filter(is_clean),
-            _ => self.string_end(place, false),
-        };
-        let end = literal.or(escaped)?;
+        let (end, backslashes) = self.best_string_end(place)?;
         let content = &self.bytes[self.at + 1..end.at];
         let text = String::from_utf8_lossy(content);
-        for (problem, occurs) in [
-            (Problem::InvalidUtf8, text.as_bytes() != content),
-            (Problem::ControlCharacter, content.iter().any(|&byte| byte < b' ')),
-            (Problem::UnescapedQuote, end.inner_quotes > 0),
-            (Problem::LiteralBackslash, literal.is_some()),
-        ] {
-            if occurs {
-                self.fix(problem);
-            }
+        if text.as_bytes() != content {
+            self.fix(Problem::InvalidUtf8);
         }
-        if literal.is_some() {
-            json::write_string(&text, &mut self.out);
-        } else {
-            write_keeping_escapes(text.as_bytes(), &mut self.out);
+        if content.iter().any(|&byte| byte < b' ') {
+            self.fix(Problem::ControlCharacter);
+        }
+        if end.inner_quotes > 0 {
+            self.fix(Problem::UnescapedQuote);
+        }
+        match backslashes {
+            Backslashes::Escape => write_keeping_escapes(text.as_bytes(), &mut self.out),
+            Backslashes::Literal => {
+                self.fix(Problem::LiteralBackslash);
+                json::write_string(&text, &mut self.out);
+            }
         }
         self.at = end.at + 1;
         Some(())
     }
 
+    /// Reads the string with escapes, unless reading it without them explains it better.
+    fn best_string_end(&self, place: Place) -> Option<(StringEnd, Backslashes)> {
+        let escaped = self.string_end(place, Backslashes::Escape);
+        // One bad escape shows that the writer escaped nothing, so then `\n` is two characters.
+        let has_valid_escapes = escaped.is_some_and(|end| !end.has_bad_escape);
+        if has_valid_escapes && escaped?.inner_quotes == 0 {
+            return Some((escaped?, Backslashes::Escape));
+        }
+        match self.string_end(place, Backslashes::Literal) {
+            // A path such as `C:\temp\` has valid escapes too, and one of them swallows its end.
+            Some(end) if !has_valid_escapes || end.inner_quotes == 0 => {
+                Some((end, Backslashes::Literal))
+            }
+            _ => Some((escaped?, Backslashes::Escape)),
+        }
+    }
+
     /// Of the quotes that are followed by what may follow a value, the best is the first before
-    /// which quotes pair up and brackets balance.
-    fn string_end(&self, place: Place, with_escapes: bool) -> Option<StringEnd> {
-        let mut end = StringEnd {
+    /// which quotes pair up and brackets balance. Failing that it is the first before which quotes
+    /// pair up, and failing that the first.
+    fn string_end(&self, place: Place, backslashes: Backslashes) -> Option<StringEnd> {
+        let mut here = StringEnd {
             at: self.at + 1,
             inner_quotes: 0,
             is_quoting: false,
             has_bad_escape: false,
         };
-        let (mut brackets, mut limit) = (0i64, self.bytes.len());
+        let mut open_brackets = 0i64;
         let mut fallback: Option<StringEnd> = None;
-        let pairs_up = |end: StringEnd| !end.is_quoting;
-        while end.at < limit {
-            match self.bytes[end.at] {
-                b'\\' if with_escapes => match escape_length(&self.bytes[end.at..]) {
-                    Ok(length) => end.at += length - 1,
-                    Err(_) => end.has_bad_escape = true,
-                },
-                b'{' | b'[' => brackets += 1,
-                b'}' | b']' => brackets -= 1,
+        let mut limit = self.bytes.len();
+        while here.at < limit {
+            match self.bytes[here.at] {
+                b'\\' if backslashes == Backslashes::Escape => {
+                    match escape_length(&self.bytes[here.at..]) {
+                        Ok(length) => here.at += length - 1,
+                        Err(_) => here.has_bad_escape = true,
+                    }
+                }
+                b'{' | b'[' => open_brackets += 1,
+                b'}' | b']' => open_brackets -= 1,
                 b'"' => {
-                    if self.ends_value(end.at + 1, place) {
-                        if end.inner_quotes == 0 || (pairs_up(end) && brackets == 0) {
-                            return Some(end);
+                    if self.ends_value(here.at + 1, place) {
+                        if here.inner_quotes == 0 || (!here.is_quoting && open_brackets == 0) {
+                            return Some(here);
                         }
-                        if fallback.is_none_or(|known| pairs_up(end) && !pairs_up(known)) {
-                            fallback = Some(end);
-                            limit = self.bytes.len().min(end.at + LOOKAHEAD);
+                        if fallback.is_none_or(|earlier| earlier.is_quoting && !here.is_quoting) {
+                            fallback = Some(here);
+                            limit = self.bytes.len().min(here.at + LOOKAHEAD);
                         }
                     }
-                    end.inner_quotes += 1;
+                    here.inner_quotes += 1;
                     // A quote right after a word, as in `5" disk`, opens nothing.
-                    end.is_quoting =
-                        !end.is_quoting && !self.bytes[end.at - 1].is_ascii_alphanumeric();
+                    let follows_word = self.bytes[here.at - 1].is_ascii_alphanumeric();
+                    here.is_quoting = !here.is_quoting && !follows_word;
                 }
                 _ => {}
             }
-            end.at += 1;
+            here.at += 1;
         }
         fallback
     }
 
     /// Whether the text from `at` on continues as JSON does after a value.
     fn ends_value(&self, at: usize, place: Place) -> bool {
-        let next = self.after_blanks(at);
-        let then = self.after_blanks(next + 1);
-        let closes = || {
-            let mut after = self.bytes.iter().skip(then).take(limits::JSON_DEPTH);
-            let other = after.find(|byte| !b"}]".contains(byte));
-            let is_closed_too = self.bytes.get(then).is_some_and(|byte| b"}]".contains(byte));
-            other.is_none_or(|&byte| b",{".contains(&byte) || (is_closed_too && is_blank(byte)))
-        };
-        match (place, self.bytes.get(next)) {
+        let first = self.after_blanks(at);
+        let second = self.after_blanks(first + 1);
+        match (place, self.bytes.get(first)) {
             (Place::Key, byte) => byte == Some(&b':'),
-            (Place::Member, Some(b'}')) | (Place::Element, Some(b']')) => closes(),
-            (Place::Member, Some(b',')) => {
-                self.bytes.get(then).is_none_or(|byte| b",}".contains(byte))
-                    || KEY.is_match(&self.bytes[then..])
+            (Place::Member, Some(b'}')) | (Place::Element, Some(b']')) => {
+                self.follows_close(second)
             }
-            (Place::Member, Some(b'"')) => next > at && KEY.is_match(&self.bytes[next..]),
+            (Place::Member, Some(b',')) => match self.bytes.get(second) {
+                None | Some(b',' | b'}') => true,
+                Some(_) => KEY.is_match(&self.bytes[second..]),
+            },
+            // The comma before the next key may be missing.
+            (Place::Member, Some(b'"')) => first > at && KEY.is_match(&self.bytes[first..]),
             (Place::Element, Some(b',')) => true,
             _ => false,
         }
+    }
+
+    /// Whether the text from `at` on continues as JSON does after a closing bracket. A bracket
+    /// inside a name is followed by more of the name instead.
+    fn follows_close(&self, at: usize) -> bool {
+        for &byte in self.bytes.iter().skip(at).take(limits::JSON_DEPTH) {
+            if byte != b'}' && byte != b']' {
+                return byte == b','
+                    || byte == b'{'
+                    || (is_blank(byte) && !is_blank(self.bytes[at]));
+            }
+        }
+        true
     }
 
     fn is_comment(&self, at: usize) -> bool {
@@ -275,6 +331,13 @@ impl<'a> Mender<'a> {
     fn fix(&mut self, problem: Problem) {
         self.fixes.push((problem, self.at));
     }
+}
+
+fn is_valid_scalar(token: &[u8]) -> bool {
+    // The scanner takes a number for unfinished until something follows it.
+    let padded = [token, b" "].concat();
+    let mut scanner = Scanner::new(&padded, 0);
+    scanner.scalar().is_ok() && scanner.at == token.len()
 }
 
 /// Quotes `text`, whose backslashes all start valid escapes.

@@ -10,8 +10,8 @@ mod collect;
 mod dialect;
 mod document;
 mod event;
+mod flows;
 mod keys;
-mod links;
 mod mend;
 mod pairing;
 mod rows;
@@ -60,7 +60,8 @@ impl Adapter for Chrome {
         (is_json || has_key).then(|| Claim {
             maker: match () {
                 () if ours => Maker::Tracebraid,
-                () if merged || name.starts_with("cuda_graph_capture") => Maker::OtherTool,
+                () if merged => Maker::OtherTool,
+                () if name.starts_with("cuda_graph_capture") => Maker::GraphCapture,
                 () => Maker::Profiler,
             },
             doubtful: !certain,
@@ -79,6 +80,6 @@ impl Adapter for Chrome {
     }
 
     fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
-        assemble::assemble(document::read(item.open()?, options.chunk_bytes)?, &item.path)
+        assemble::assemble(document::read(item.blobs[0].text()?, options.chunk_bytes)?, &item.path)
     }
 }

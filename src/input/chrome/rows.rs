@@ -4,14 +4,13 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use super::collect::{Collector, TrackKey};
 use super::dialect;
 use crate::error::{Error, Result};
 use crate::model::{
-    Device, Kind, Manifest, Process, STEP_CATEGORY, Slice, Symbol, Trace, Track, TrackIdentity,
-    TrackKind, json,
+    Device, Kind, Manifest, Process, STEP_CATEGORY, Slice, Symbol, TraceBuilder, Track,
+    TrackIdentity, TrackKind, json,
 };
 
 /// The events of one pid and tid, and the track that they belong on.
@@ -199,46 +198,30 @@ fn display_order(a: &TrackIdentity, b: &TrackIdentity) -> Ordering {
         .then_with(|| natural(&a.tid, &b.tid))
 }
 
-/// Rows of one identity, such as our own lanes, become one track.
-/// Returns each track's part, and each row's track.
-pub fn build_tracks(
-    trace: &mut Trace,
-    mut rows: Vec<Row>,
-) -> (Vec<usize>, HashMap<TrackKey, usize>) {
+/// Rows of one identity, such as our own lanes, become one track. Returns each row's track.
+pub fn add_tracks(builder: &mut TraceBuilder, mut rows: Vec<Row>) -> HashMap<TrackKey, usize> {
     rows.sort_by(|a, b| display_order(&a.identity, &b.identity));
-    let (mut parts, mut track_of) = (Vec::new(), HashMap::default());
-    let mut previous: Option<TrackIdentity> = None;
-    for Row { key, identity, process_sort_index, mut slices } in rows {
-        let process = |of: &TrackIdentity| (of.source, of.device, of.pid.clone());
-        if previous.as_ref().map(process) != Some(process(&identity)) {
-            let TrackIdentity { pid: id, process: name, label, device, .. } = identity.clone();
-            trace.processes.push(Process {
-                id,
-                name,
-                label,
-                device,
-                sort_index: process_sort_index,
-            });
-        }
-        match trace.tracks.last_mut().filter(|_| previous.as_ref() == Some(&identity)) {
-            Some(track) => track.slices.append(&mut slices),
-            None => {
-                let TrackIdentity { source, tid: id, name, kind, sort_index, .. } =
-                    identity.clone();
-                trace.tracks.push(Track {
-                    process: trace.processes.len() - 1,
-                    id,
-                    name,
-                    kind,
-                    sort_index,
-                    slices,
-                });
-                parts.push(source);
+    let mut track_of = HashMap::default();
+    for process_rows in rows.chunk_by_mut(|a, b| same_process(&a.identity, &b.identity)) {
+        let TrackIdentity { pid, process, label, device, .. } = process_rows[0].identity.clone();
+        let sort_index = process_rows[0].process_sort_index;
+        let process =
+            builder.add_process(Process { id: pid, name: process, label, device, sort_index });
+        for track_rows in process_rows.chunk_by_mut(|a, b| a.identity == b.identity) {
+            let mut slices = std::mem::take(&mut track_rows[0].slices);
+            for row in &mut track_rows[1..] {
+                slices.append(&mut row.slices);
             }
+            let TrackIdentity { source, tid, name, kind, sort_index, .. } =
+                track_rows[0].identity.clone();
+            let track = Track { process, id: tid, name, kind, sort_index, slices };
+            let number = builder.add_track_to_part(track, source);
+            track_of.extend(track_rows.iter().map(|row| (row.key, number)));
         }
-        track_of.insert(key, trace.tracks.len() - 1);
-        previous = Some(identity);
     }
-    trace.tracks.par_iter_mut().for_each(Track::sort);
-    (parts, track_of)
+    track_of
+}
+
+fn same_process(a: &TrackIdentity, b: &TrackIdentity) -> bool {
+    a.source == b.source && a.device == b.device && a.pid == b.pid
 }

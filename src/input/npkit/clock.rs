@@ -9,6 +9,9 @@ use crate::input::read_small_text;
 use crate::model::{Diagnostics, Nanos, Problem, Unit};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
+/// AMD's slowest counter runs at 25 MHz and NVIDIA's clocks at about 2 GHz. A rate in MHz or in Hz,
+/// where kHz belong, falls outside.
+const REAL_GPU_HERTZ: std::ops::RangeInclusive<i128> = 10_000_000..=10_000_000_000;
 
 /// A GPU stamp and the time that it stands for.
 #[derive(Clone, Copy)]
@@ -74,6 +77,9 @@ impl Clocks {
             None => (1, false),
         };
         let gpu_hertz = positive("gpu_clock_rate", gpu_hertz)?;
+        if used(Side::Gpu) && !REAL_GPU_HERTZ.contains(&gpu_hertz) {
+            diagnostics.count(Problem::ImpossibleClockRate, 1);
+        }
         let cpu_period = if cpu_period.0 == cpu_period.1 { (1, 1) } else { cpu_period };
         let mut clocks =
             Self { cpu_period, cpu_shift: 0, gpu_hertz, calibration: None, decimal_rate };

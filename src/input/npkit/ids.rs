@@ -7,9 +7,9 @@ use regex::Regex;
 
 use super::clock::Clocks;
 use super::record::{EventFile, Side};
+use super::{TRANSFER_PREFIX as PREFIX, transfer_stem as stem};
 use crate::error::{Error, Result};
 use crate::input::read_small_text;
-use crate::model::{TRANSFER_PREFIX as PREFIX, transfer_stem as stem};
 
 macro_rules! presets {
     ($($name:literal),*) => {
@@ -160,7 +160,8 @@ impl EventIds {
         let best =
             family.filter_map(|name| Self::preset(name)).min_by_key(|ids| ids.unexplained(&counts));
         let mut ids = best.expect("every family has a preset");
-        ids.origin += ", as the dump suggests (--npkit-header or --npkit-ids overrides it)";
+        ids.origin +=
+            ", as the dump suggests (Options::npkit_header or Options::npkit_ids overrides it)";
         ids
     }
 

@@ -13,9 +13,9 @@ use regex::Regex;
 
 pub use ids::{EventIds, PRESET_NAMES};
 
-use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name};
+use super::{Adapter, Blob, Claim, Item, ReadOptions, folder_of, lower_case_name};
 use crate::error::{Error, InFile, Result};
-use crate::model::{Device, InputFormat, Problem, Process, Trace};
+use crate::model::{Problem, Trace, TraceBuilder};
 use clock::Clocks;
 use record::{EventFile, Side};
 
@@ -26,6 +26,15 @@ static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .unwrap()
 });
+
+/// How NPKit starts the name of a transfer.
+pub const TRANSFER_PREFIX: &str = "NPKIT_EVENT_";
+
+/// A transfer's name without the prefix, and without `_ENTRY` or `_EXIT`.
+pub fn transfer_stem(name: &str) -> &str {
+    let name = name.strip_prefix(TRANSFER_PREFIX).unwrap_or(name);
+    name.strip_suffix("_ENTRY").or(name.strip_suffix("_EXIT")).unwrap_or(name)
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Content {
@@ -74,35 +83,36 @@ impl Adapter for Npkit {
     }
 
     fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
-        let (mut events, mut clock_files) = (Vec::new(), BTreeMap::new());
-        for path in &item.files {
-            match parse_name(&lower_case_name(path)) {
+        let mut events = Vec::new();
+        let mut clock_files = BTreeMap::new();
+        for blob in &item.blobs {
+            match parse_name(&lower_case_name(&blob.path)) {
                 Some((_, Content::Events(side, index))) => {
-                    events.push(EventFile {
-                        side,
-                        index,
-                        bytes: std::fs::read(path).in_file(path)?,
-                    });
+                    events.push(EventFile { side, index, bytes: blob.bytes()? });
                 }
-                Some((_, Content::Clock(name))) => drop(clock_files.insert(name, path.as_path())),
+                Some((_, Content::Clock(name))) => {
+                    clock_files.insert(name, blob.path.as_path());
+                }
                 None => {}
             }
         }
         let rank = item.rank().unwrap_or_default();
-        let mut trace = Trace::default();
-        let clocks = Clocks::read(&clock_files, rank, &events, &mut trace.diagnostics)?;
+        let mut builder = TraceBuilder::default();
+        let clocks = Clocks::read(&clock_files, rank, &events, &mut builder.trace.diagnostics)?;
         let ids = options.npkit_ids.clone().unwrap_or_else(|| EventIds::detect(&events, &clocks));
-        trace.source.format = InputFormat::NpkitDump;
+        spans::build(&mut builder, rank, &events, &ids, &clocks, options.npkit_warmup)?;
+
+        let mut trace = builder.finish();
+        trace.source.format = "npkit-dump";
         trace.source.remark = Some(format!("NPKit event ids: {}", ids.origin));
-        for (device, label) in [(Device::Cpu, "CPU"), (Device::Gpu, "GPU")] {
-            trace.processes.push(Process {
-                id: rank.to_string(),
-                label: label.into(),
-                device,
-                ..Process::default()
-            });
-        }
-        spans::build(&mut trace, rank, &events, &ids, &clocks, options.npkit_warmup)?;
+        let why = if events.is_empty() {
+            ", since its event files are missing"
+        } else if trace.diagnostics.get(Problem::WarmupRecord).is_some() {
+            " after its warm-up runs"
+        } else {
+            "; build with ENABLE_NPKIT and a pair of ENABLE_NPKIT_EVENT_*_ENTRY and _EXIT flags that the run reaches"
+        };
+        trace.source.why_empty = Some(format!("rank {rank} has no events{why}"));
         Ok(vec![trace])
     }
 }
@@ -121,12 +131,16 @@ pub fn dump_in(folder: &Path) -> Result<Vec<Item>> {
 fn ranks_in(folder: &Path) -> Result<Vec<Item>> {
     let mut ranks: BTreeMap<u32, BTreeMap<Content, PathBuf>> = BTreeMap::new();
     let mut counts: BTreeMap<Side, usize> = BTreeMap::new();
+    let mut sides_with_records = BTreeSet::new();
     for entry in folder.read_dir().in_file(folder)? {
         let path = entry.in_file(folder)?.path();
         let Some((rank, content)) = parse_name(&lower_case_name(&path)) else { continue };
         if let Content::Events(side, index) = content {
             let count = counts.entry(side).or_default();
             *count = (index as usize + 1).max(*count);
+            if path.metadata().is_ok_and(|about| about.len() > 0) {
+                sides_with_records.insert(side);
+            }
         }
         ranks.entry(rank).or_default().insert(content, path);
     }
@@ -134,13 +148,17 @@ fn ranks_in(folder: &Path) -> Result<Vec<Item>> {
         let mut item = Item::new(&Npkit, Claim { rank: Some(rank), ..Claim::default() }, folder);
         let present = files.keys().filter(|content| matches!(content, Content::Events(..))).count();
         item.diagnostics.count(Problem::MissingEventFile, counts.values().sum::<usize>() - present);
-        item.files = files.into_values().collect();
-        let bytes: u64 = item
-            .files
-            .iter()
-            .filter_map(|path| path.metadata().ok())
-            .map(|about| about.len())
-            .sum();
+        for &side in &sides_with_records {
+            let has_side = files
+                .keys()
+                .any(|content| matches!(content, Content::Events(of, _) if *of == side));
+            if !has_side && present > 0 {
+                item.diagnostics.count(Problem::LostEventFiles, 1);
+            }
+        }
+        item.blobs = files.values().map(|path| Blob::file(path)).collect();
+        let bytes: u64 =
+            files.values().filter_map(|path| path.metadata().ok()).map(|about| about.len()).sum();
         // A pair of records grows into a slice with its args.
         item.weight = bytes as usize * 6;
         item

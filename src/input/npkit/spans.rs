@@ -10,26 +10,30 @@ use super::ids::{EventIds, Meaning};
 use super::record::{EventFile, Record, Side};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::model::{Kind, Nanos, Problem, Slice, Symbol, Trace, Track, json};
+use crate::model::{
+    Device, Kind, Nanos, Problem, Process, Slice, Symbol, Trace, TraceBuilder, Track, json,
+};
 
 const CPU_PROCESS: usize = 0;
 const GPU_PROCESS: usize = 1;
 
 pub fn build(
-    trace: &mut Trace,
+    target: &mut TraceBuilder,
     rank: u32,
     files: &[EventFile],
     ids: &EventIds,
     clocks: &Clocks,
     warmup: u32,
 ) -> Result<()> {
+    let trace = &mut target.trace;
     let meanings = ids.meanings();
     let name = |id: usize| match meanings[id] {
         Meaning::Unknown => trace.strings.intern(&format!("UNKNOWN_{id}")),
         _ => trace.strings.intern(ids.stem_of(id)),
     };
     let names = std::array::from_fn(name);
-    let mut builder = Builder { trace, rank, meanings, names, clocks, counts: [0; 256] };
+    let mut builder =
+        Builder { trace, rank, meanings, names, clocks, counts: [0; 256], tracks: Vec::new() };
     let borrowed = files
         .iter()
         .filter(|file| file.side == Side::Gpu)
@@ -57,8 +61,18 @@ pub fn build(
             .unwrap_or(Anchor { time: start.unwrap_or_default(), stamp: first.stamp });
         builder.add_buffer(file, anchor, warmup);
     }
-    trace.tracks.iter_mut().for_each(Track::sort);
-    trace.tracks.sort_by_key(|track| track.process);
+    let mut tracks = builder.tracks;
+    for (index, device, label) in
+        [(CPU_PROCESS, Device::Cpu, "CPU"), (GPU_PROCESS, Device::Gpu, "GPU")]
+    {
+        let process =
+            Process { id: rank.to_string(), label: label.into(), device, ..Process::default() };
+        assert_eq!(target.add_process(process), index);
+    }
+    tracks.sort_by_key(|track| track.process);
+    for track in tracks {
+        target.add_track(track);
+    }
     Ok(())
 }
 
@@ -70,6 +84,7 @@ struct Builder<'a> {
     clocks: &'a Clocks,
     /// The entries of each id so far in this file.
     counts: [u64; 256],
+    tracks: Vec<Track>,
 }
 
 /// A span whose exit has not come yet.
@@ -190,7 +205,7 @@ impl Builder<'_> {
                 let lane = free.pop().map_or(lanes.len(), |Reverse(lane)| lane);
                 if lane == limits::LANES {
                     let (rank, channel) = (self.rank, file.index);
-                    return Err(Error::new(format!(
+                    return Err(Error::limit(format!(
                         "rank {rank}, channel {channel} has more than the limit of {lane} spans open at once; are the event ids right?"
                     )));
                 }
@@ -263,7 +278,7 @@ impl Builder<'_> {
     }
 
     fn add_track(&mut self, process: usize, id: String, name: String, slices: Vec<Slice>) {
-        self.trace.tracks.push(Track { process, id, name, slices, ..Track::default() });
+        self.tracks.push(Track { process, id, name, slices, ..Track::default() });
     }
 }
 

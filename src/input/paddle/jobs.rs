@@ -8,9 +8,7 @@ use regex::bytes::{CaptureLocations, Regex};
 use crate::error::{Error, Result};
 use crate::input::stream::Stream;
 use crate::limits;
-use crate::model::{
-    Kind, Nanos, Position, Problem, Slice, Symbol, Trace, Track, TrackKind, Unit, json,
-};
+use crate::model::{Kind, Nanos, Position, Problem, Slice, Symbol, Trace, Unit, json};
 
 const BLOCK_BYTES: usize = 1 << 20;
 /// Both kinds of line hold this, and finding it is much faster than running a regex over a log.
@@ -32,7 +30,8 @@ pub fn has_job_line(head: &[u8]) -> bool {
     memmem::find_iter(head, JOB_PREFIX).any(|at| JOB.is_match(&head[at..]))
 }
 
-pub fn read(mut stream: Stream) -> Result<Trace> {
+/// Returns the jobs, whose strings, args and problems go to `trace`.
+pub fn read(mut stream: Stream, trace: &mut Trace) -> Result<Vec<Slice>> {
     let mut log = Log::default();
     let mut groups = JOB.capture_locations();
     let (mut buffer, mut line) = (Vec::new(), 1);
@@ -41,7 +40,7 @@ pub fn read(mut stream: Stream) -> Result<Trace> {
         if unfinished > limits::LINE_BYTES {
             let message =
                 format!("the line is longer than the limit of {} MiB", limits::LINE_BYTES >> 20);
-            return Err(Error::new(message).at(Position::Line(line)));
+            return Err(Error::limit(message).at(Position::Line(line)));
         }
         stream.append(&mut buffer, BLOCK_BYTES)?;
         let last_break = memrchr(b'\n', &buffer[unfinished..]).map_or(0, |at| unfinished + at + 1);
@@ -57,16 +56,8 @@ pub fn read(mut stream: Stream) -> Result<Trace> {
     if let Some(damage) = stream.damage {
         log.trace.diagnostics.raise(damage, Position::Line(line));
     }
-    let mut track = Track {
-        id: "1".into(),
-        name: "jobs".into(),
-        kind: TrackKind::Jobs,
-        slices: log.jobs,
-        ..Track::default()
-    };
-    track.sort();
-    log.trace.tracks.push(track);
-    Ok(log.trace)
+    *trace = log.trace;
+    Ok(log.jobs)
 }
 
 #[derive(Default)]

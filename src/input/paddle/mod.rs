@@ -1,16 +1,15 @@
 //! PaddlePaddle workerlogs: which files they are, and whose.
 
-mod folder;
 mod jobs;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-pub use folder::{LogChoice, PaddleLog, logs_in};
-
 use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name, without_compression};
 use crate::error::Result;
-use crate::model::{Device, InputFormat, Process, Trace};
+use crate::model::{Device, Process, Trace, TraceBuilder, Track, TrackKind};
+
+const NO_JOBS: &str = "it has no timed `Profiler Info: Job` lines; Paddle prints them on CUDA builds while its job schedule profiler is on";
 
 pub struct Paddle;
 
@@ -48,18 +47,28 @@ impl Adapter for Paddle {
     }
 
     fn read(&self, item: &Item, _: &ReadOptions) -> Result<Vec<Trace>> {
-        let mut trace = jobs::read(item.open()?)?;
+        let mut builder = TraceBuilder::default();
+        let slices = jobs::read(item.blobs[0].text()?, &mut builder.trace)?;
         let device = device_of(&item.path).unwrap_or(0);
-        trace.source.format = InputFormat::PaddleLog;
-        trace.source.host =
-            machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
-        trace.processes.push(Process {
+        let process = builder.add_process(Process {
             id: device.to_string(),
             label: format!("GPU {device}"),
             device: Device::Gpu,
             ..Process::default()
         });
-        Ok(vec![trace])
+        builder.add_track(Track {
+            process,
+            id: "1".into(),
+            name: "jobs".into(),
+            kind: TrackKind::Jobs,
+            sort_index: None,
+            slices,
+        });
+        let source = &mut builder.trace.source;
+        source.format = "paddle-log";
+        source.host = machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
+        source.why_empty = Some(NO_JOBS.into());
+        Ok(vec![builder.finish()])
     }
 }
 
@@ -67,10 +76,10 @@ fn device_in_name(name: &str) -> Option<u32> {
     without_compression(name).strip_prefix("workerlog.")?.parse().ok()
 }
 
-fn device_of(log: &Path) -> Option<u32> {
+pub fn device_of(log: &Path) -> Option<u32> {
     device_in_name(&lower_case_name(log))
 }
 
-fn machine_of(folder: &Path) -> Option<u32> {
+pub fn machine_of(folder: &Path) -> Option<u32> {
     lower_case_name(folder).strip_prefix("machine")?.trim_start_matches(['_', '-']).parse().ok()
 }

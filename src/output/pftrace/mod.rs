@@ -14,7 +14,7 @@ use super::arrows::Arrows;
 use super::{Encoder, Header, Piece};
 use crate::error::Result;
 use crate::model::{Nanos, STEP_CATEGORY, Shape, Slice, Trace, Track, TrackKind, json};
-use crate::transform::{Layout, Row};
+use crate::output::{Layout, Row};
 use sequence::{Mark, Sequence};
 use wire::{Wire, descriptor, packet, trace};
 
@@ -167,7 +167,10 @@ impl Encoder for Pftrace {
                 for series in &plan.series[*track] {
                     self.describe(series, parent, Node::Series, &mut descriptors);
                 }
-                for _ in (0..*lanes).filter(|_| plan.series[*track].is_empty()) {
+                if !plan.series[*track].is_empty() {
+                    continue;
+                }
+                for _ in 0..*lanes {
                     self.describe(
                         if is_stage { &group.name } else { name },
                         parent,

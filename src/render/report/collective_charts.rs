@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::chart::{Axis, Chart, Mark};
 use super::figures::{self, Join, REST, Series, amount, colour, in_millis};
 use crate::analysis::collectives::{CollectivesResult, SizeRow};
-use crate::render::text::{counted, or_dash, size, word};
+use crate::text::{counted, or_dash, size, word};
 
 const MOST_SIZES: usize = 1000;
 

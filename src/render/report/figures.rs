@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::chart::{Axis, Chart, Colour, Mark, PALETTE, heat};
 use crate::model::Nanos;
-use crate::render::text::shorten;
+use crate::text::shorten;
 
 /// The index of the colour for a rest.
 pub const REST: usize = PALETTE.len() - 1;

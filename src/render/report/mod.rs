@@ -3,28 +3,26 @@
 mod chart;
 mod collective_charts;
 mod figures;
-mod findings;
 mod sections;
 mod step_charts;
+mod table;
 mod transfer_charts;
 mod tree;
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde::Serialize;
 
-use super::notices::{Notice, about_missing};
-use super::text::{counted, printable, shorten};
-use crate::analysis::report::Report;
-use crate::analysis::steps::SourceSteps;
+use crate::analysis::report::{Report, findings};
+use crate::analysis::steps::about_bubbles;
+use crate::dataset::Dataset;
+use crate::dataset::notices::about_missing;
 use crate::error::{Error, Result};
-use crate::model::{Interval, Nanos, Summary};
+use crate::model::{Interval, Notice, Summary};
+use crate::text::{counted, name, printable, shorten};
 
-/// Names are cut to this, so that a few huge ones cannot swell the page.
-const NAME_WIDTH: usize = 200;
 const LISTED_NOTICES: usize = 100;
 
 #[derive(Serialize)]
@@ -38,28 +36,11 @@ struct Page {
     version: &'static str,
 }
 
-fn name(text: &str) -> String {
-    shorten(&printable(text), NAME_WIDTH)
-}
-
-/// Sums times by name.
-fn largest_first<'a>(times: impl Iterator<Item = (&'a str, Nanos)>) -> IndexMap<&'a str, Nanos> {
-    let mut totals: IndexMap<&str, Nanos> = IndexMap::new();
-    times.for_each(|(key, time)| *totals.entry(key).or_default() += time);
-    totals.sort_by_key(|_, time| -*time);
-    totals
-}
-
-fn category_times<'a>(sources: &[&'a SourceSteps]) -> IndexMap<&'a str, Nanos> {
-    largest_first(
-        sources
-            .iter()
-            .flat_map(|source| &source.categories)
-            .map(|(category, total)| (category.as_str(), total.time_us)),
-    )
-}
-
-pub fn page(report: &Report, sources: &[Summary], mut notices: Vec<Notice>) -> Result<String> {
+/// `reword` puts each notice in the caller's own terms.
+pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> Result<String> {
+    let sources = &dataset.sources[..];
+    let mut notices = dataset.notices();
+    notices.extend(about_bubbles(&report.steps, dataset.intake.is_subset));
     let findings = findings::all(report, sources);
     if report.bandwidth.is_empty() {
         let missing =
@@ -68,7 +49,9 @@ pub fn page(report: &Report, sources: &[Summary], mut notices: Vec<Notice>) -> R
     }
     notices.sort_by_key(|notice| !notice.is_warning);
     let unlisted_notices = notices.drain(notices.len().min(LISTED_NOTICES)..).count();
-    notices.iter_mut().for_each(|notice| notice.text = shorten(&printable(&notice.text), 1000));
+    for notice in &mut notices {
+        notice.text = shorten(&printable(&reword(&notice.text)), 1000);
+    }
 
     let length = sources
         .iter()

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::chart::{Chart, Figure};
 use super::collective_charts::{caused_waits, rates, waits};
 use super::step_charts::{breakdown, categories, pipeline, step_times, top_kernels};
+use super::table::HtmlTable;
 use super::transfer_charts::{span_rates, throughput};
 use super::{name, tree};
 use crate::analysis::report::Report;
@@ -15,8 +16,7 @@ use crate::error::Result;
 pub struct Section {
     title: String,
     figures: Vec<Figure>,
-    /// A caption, and rows of time, share, count, category and name.
-    kernels: Option<(String, Vec<[String; 5]>)>,
+    tables: Vec<HtmlTable>,
     trees: Vec<tree::Tree>,
 }
 
@@ -33,7 +33,7 @@ pub fn all(report: &Report) -> Result<Vec<Section>> {
     let mut sections = vec![
         section("Steps", vec![step_times(&report.steps)])?,
         Section {
-            kernels: top_kernels(&on_gpu),
+            tables: top_kernels(&on_gpu).iter().map(HtmlTable::new).collect(),
             ..section(
                 "GPU time",
                 vec![breakdown(&on_gpu), categories("Summed GPU time by category", &on_gpu)],

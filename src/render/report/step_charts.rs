@@ -6,11 +6,13 @@ use indexmap::IndexSet;
 
 use super::chart::{Axis, Chart, Mark, PALETTE};
 use super::figures::{self, Items, Join, REST, Series, amount, colour, in_millis};
-use super::{category_times, largest_first, name};
+use super::name;
 use crate::analysis::report::Stage;
+use crate::analysis::report::findings::{category_times, largest_first};
 use crate::analysis::steps::{Breakdown, SourceSteps};
+use crate::analysis::table::{Share, Table};
 use crate::model::Nanos;
-use crate::render::text::{millis, or_dash, percent, shorten};
+use crate::text::{or_dash, percent, shorten};
 
 const MOST_STAGES: usize = 32;
 const MOST_JOBS: usize = 5000;
@@ -99,19 +101,15 @@ pub fn categories(title: &str, sources: &[&SourceSteps]) -> Option<Chart> {
     (!sources.is_empty()).then(|| figures::bars(title, "ms", &labels(sources), &series, Join::Mean))
 }
 
-pub fn top_kernels(sources: &[&SourceSteps]) -> Option<(String, Vec<[String; 5]>)> {
+pub fn top_kernels(sources: &[&SourceSteps]) -> Option<Table> {
     let source = sources.first()?;
-    let rows = source.top_kernels.iter().map(|kernel| {
-        let share = percent(kernel.time_us.share_of(source.gpu.total_us));
-        [
-            millis(kernel.time_us),
-            share,
-            kernel.count.to_string(),
-            name(&kernel.category),
-            name(&kernel.name),
-        ]
-    });
-    Some((format!("Top kernels of {}", name(&source.label)), rows.collect()))
+    let table = Table::of(format!("Top kernels of {}", source.label), &source.top_kernels)
+        .with("ms", |kernel| kernel.time_us)
+        .with("share", |kernel| Share(kernel.time_us.share_of(source.gpu.total_us)))
+        .with("count", |kernel| kernel.count)
+        .with("category", |kernel| &kernel.category)
+        .with("name", |kernel| &kernel.name);
+    Some(table.finish())
 }
 
 pub fn pipeline(number: u64, stages: &[Stage]) -> Chart {

@@ -4,7 +4,7 @@ use super::chart::Chart;
 use super::figures::{self, Items, Join, Series, colour};
 use crate::analysis::bandwidth::{self, BandwidthResult};
 use crate::model::Nanos;
-use crate::render::text::or_dash;
+use crate::text::or_dash;
 
 pub fn span_rates(result: &BandwidthResult) -> Chart {
     let row = |track: &bandwidth::TrackTotal| Series {

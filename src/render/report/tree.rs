@@ -5,10 +5,9 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::name;
-use crate::analysis::layers::{Node, SourceLayers, SummaryEntry};
+use crate::analysis::layers::{Node, SourceLayers, SummaryEntry, describe_coverage};
 use crate::model::Nanos;
-use crate::render::layers::describe_coverage;
-use crate::render::text::{grouped, millis};
+use crate::text::{grouped, millis};
 
 const MOST_TREES: usize = 4;
 const MOST_ROWS: usize = 600;

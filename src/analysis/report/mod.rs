@@ -1,0 +1,183 @@
+//! Gathers, in one pass over the sources, all that the report shows.
+
+pub mod findings;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::bandwidth::{self, BandwidthQuery, BandwidthResult};
+use super::collectives::{self, CollectivesResult};
+use super::layers::{self, LayersQuery, SourceLayers};
+use super::steps::{self, SourceSteps, StepsQuery};
+use crate::dataset::{Dataset, View};
+use crate::error::{Error, Result};
+use crate::model::{Interval, Kind, Nanos, Slice, Step, Trace};
+
+/// About how many buckets a throughput series gets.
+const BUCKETS: i64 = 400;
+/// How many of NPKit's events get charts.
+const CHARTED_EVENTS: usize = 2;
+
+/// What [`Dataset::report`](crate::Dataset::report) counts and charts.
+#[derive(Clone, Debug, Default)]
+pub struct ReportQuery {
+    pub(crate) steps: StepsQuery,
+    pub(crate) backward: bool,
+    pub(crate) event: Option<String>,
+}
+
+/// What is chosen from the summaries, before the sources are looked at.
+struct Plan {
+    /// With no event chosen.
+    bandwidth: BandwidthQuery,
+    origin: Nanos,
+    /// The step whose pipeline is drawn.
+    charted_step: Option<Step>,
+}
+
+/// One source's share of the report.
+struct Part {
+    steps: SourceSteps,
+    layers: Option<SourceLayers>,
+    bandwidth: Vec<BandwidthResult>,
+    stage: Option<Stage>,
+}
+
+pub struct Stage {
+    pub label: String,
+    pub bubble: Option<f64>,
+    pub jobs: Vec<StageJob>,
+}
+
+pub struct StageJob {
+    pub name: String,
+    pub category: String,
+    /// From the merged step's start.
+    pub time: Interval,
+}
+
+pub struct Report {
+    pub steps: Vec<SourceSteps>,
+    /// Only the sources that have module calls.
+    pub layers: Vec<SourceLayers>,
+    pub collectives: CollectivesResult,
+    /// One for each charted event.
+    pub bandwidth: Vec<BandwidthResult>,
+    /// A step's number and its stages.
+    pub pipeline: Option<(u64, Vec<Stage>)>,
+}
+
+pub fn run(dataset: &Dataset, query: &ReportQuery) -> Result<Report> {
+    let plan = Plan::new(dataset);
+    let parts = dataset.map(|view| analyse(view, query, &plan))?;
+    let report = combine(parts, &plan, collectives::analyse(dataset));
+    if let Some(event) = &query.event
+        && report.bandwidth.is_empty()
+    {
+        let message = format!("there is no NPKit span of {event}; `bandwidth` lists the events");
+        return Err(Error::request(message));
+    }
+    Ok(report)
+}
+
+impl Plan {
+    fn new(dataset: &Dataset) -> Self {
+        let lengths = dataset.sources.iter().map(|summary| summary.extent.length());
+        let least = (lengths.max().unwrap_or_default().get() / BUCKETS).max(1);
+        let round_widths = [1, 2, 5, 10].map(|digit| digit * 10i64.pow(least.ilog10()));
+        let width = round_widths.into_iter().find(|&width| width >= least).unwrap_or(least);
+        let bandwidth =
+            BandwidthQuery { longest: 0, interval: Nanos::new(width), ..BandwidthQuery::default() };
+
+        let mut candidates = Vec::new();
+        let mut stages = dataset.sources.iter().filter(|summary| summary.has_jobs);
+        if let Some(stage) = stages.find(|stage| !stage.steps.is_empty()) {
+            candidates.extend(stage.steps.iter().filter(|step| dataset.scope.has_whole(step)));
+        }
+        let charted_step = candidates.get(candidates.len() / 2).copied();
+        Self { bandwidth, origin: dataset.origin, charted_step }
+    }
+}
+
+fn analyse(view: View, query: &ReportQuery, plan: &Plan) -> Result<Part> {
+    let steps = steps::analyse(view, &query.steps)?;
+    let mut layers = None;
+    if view.trace.slices().any(|slice| slice.kind == Kind::Module) {
+        let query = LayersQuery { backward: query.backward, ..LayersQuery::default() };
+        layers = Some(layers::analyse(view, &query)?);
+    }
+
+    let events: Vec<String> = match &query.event {
+        Some(event) => vec![event.clone()],
+        None => {
+            let listing = bandwidth::analyse(view, &plan.bandwidth, plan.origin)?;
+            let largest = bandwidth::combine(vec![listing], 0).events.into_iter();
+            // One more than is charted, since ranks may differ on which events are the largest.
+            largest.take(CHARTED_EVENTS + 1).map(|event| event.name).collect()
+        }
+    };
+    let mut bandwidth = Vec::new();
+    for event in events {
+        let query = BandwidthQuery { event: Some(event), ..plan.bandwidth.clone() };
+        bandwidth.push(bandwidth::analyse(view, &query, plan.origin)?);
+    }
+
+    let stage = match plan.charted_step {
+        Some(step) if steps.is_pipeline => stage(view.trace, &steps, step.merged),
+        _ => None,
+    };
+    Ok(Part { steps, layers, bandwidth, stage })
+}
+
+fn stage(trace: &Trace, steps: &SourceSteps, merged: Interval) -> Option<Stage> {
+    let step = trace.steps.iter().find(|step| step.merged == merged)?;
+    let jobs = trace.slices().filter(|slice| {
+        slice.kind == Kind::Job && (step.owns.start..step.owns.end).contains(&slice.start)
+    });
+    let job = |slice: &Slice| StageJob {
+        name: trace.name(slice).into(),
+        category: trace.strings[slice.category].into(),
+        time: slice.interval().shifted(-merged.start),
+    };
+    let row = steps
+        .steps
+        .iter()
+        .find(|row| row.number == step.number && row.merged_us == Some(merged.length()));
+    Some(Stage {
+        label: steps.label.clone(),
+        bubble: row.and_then(|row| row.bubble),
+        jobs: jobs.map(job).collect(),
+    })
+}
+
+fn combine(parts: Vec<Part>, plan: &Plan, collectives: CollectivesResult) -> Report {
+    let (mut steps, mut layers, mut stages, mut events) =
+        (Vec::new(), Vec::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for part in parts {
+        steps.push(part.steps);
+        layers.extend(part.layers);
+        stages.extend(part.stage);
+        part.bandwidth
+            .into_iter()
+            .for_each(|result| events.entry(result.event.clone()).or_default().push(result));
+    }
+    let mut bandwidth: Vec<_> = events
+        .into_values()
+        .map(|parts| bandwidth::combine(parts, 0))
+        .filter(|result| !result.tracks.is_empty())
+        .collect();
+    bandwidth.sort_by_key(|result| {
+        Reverse(
+            result
+                .tracks
+                .iter()
+                .fold((0, 0), |sum, track| (sum.0 + track.total.bytes, sum.1 + track.total.spans)),
+        )
+    });
+    bandwidth.truncate(CHARTED_EVENTS);
+    let pipeline = match plan.charted_step {
+        Some(step) if !stages.is_empty() => Some((step.number, stages)),
+        _ => None,
+    };
+    Report { steps, layers, collectives, bandwidth, pipeline }
+}

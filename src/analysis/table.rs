@@ -1,0 +1,183 @@
+//! Typed tables: the form in which every result reaches CSV, a terminal, a page and the library.
+
+use crate::model::Nanos;
+
+/// Columns of equal length, each with a name and a type.
+///
+/// ```
+/// use tracebraid::{ColumnType, Dataset, StepsQuery, Value};
+///
+/// let dataset = Dataset::load(["examples/paddle"], &Default::default())?;
+/// let answer = dataset.steps(&StepsQuery::default())?;
+/// let numbers = answer.table("steps").unwrap().column("number").unwrap();
+/// assert_eq!(numbers.column_type(), ColumnType::Integer);
+/// assert_eq!(numbers.values()[0], Value::Integer(10));
+/// # Ok::<(), tracebraid::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table {
+    name: String,
+    columns: Vec<Column>,
+}
+
+/// One column of a [`Table`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    name: String,
+    column_type: ColumnType,
+    values: Vec<Value>,
+}
+
+/// What a column holds, and in which unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ColumnType {
+    /// [`Value::Text`].
+    Text,
+    /// [`Value::Integer`]: a count, or the number of a run, a rank or a step.
+    Integer,
+    /// [`Value::Integer`]: a size in bytes.
+    Bytes,
+    /// [`Value::Nanoseconds`]. The column's name ends in `_us`, the unit that CSV shows it in.
+    Time,
+    /// [`Value::Real`].
+    Real,
+    /// [`Value::Real`]: a share from 0 to 1.
+    Share,
+    /// [`Value::Real`]: decimal GB/s.
+    Rate,
+    /// [`Value::Flag`].
+    Flag,
+}
+
+/// One cell of a [`Table`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// Not known, or not applicable. It can stand in a column of any type.
+    Missing,
+    /// Text, exactly as the trace has it.
+    Text(String),
+    /// A whole number.
+    Integer(u64),
+    /// A moment or a length.
+    Nanoseconds(i64),
+    /// Any other number.
+    Real(f64),
+    /// Yes or no.
+    Flag(bool),
+}
+
+impl Table {
+    /// What the table is of.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// All columns, in order. A later release may add some at the end.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The column of this name.
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// How many rows it has.
+    pub fn row_count(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.values.len())
+    }
+
+    /// Begins a table with a row for each of `rows`.
+    pub(crate) fn of<R: Copy>(
+        name: impl Into<String>,
+        rows: impl IntoIterator<Item = R>,
+    ) -> TableBuilder<R> {
+        let table = Self { name: name.into(), columns: Vec::new() };
+        TableBuilder { table, rows: rows.into_iter().collect() }
+    }
+}
+
+impl Column {
+    /// The name that it has in CSV.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of all its values.
+    pub fn column_type(&self) -> ColumnType {
+        self.column_type
+    }
+
+    /// One for each row.
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+}
+
+pub struct TableBuilder<R> {
+    table: Table,
+    rows: Vec<R>,
+}
+
+impl<R: Copy> TableBuilder<R> {
+    /// Adds a column. Its type follows from what `cell` returns.
+    pub fn with<C: Cell>(mut self, name: &str, cell: impl Fn(R) -> C) -> Self {
+        assert!(self.table.column(name).is_none(), "the column {name} is there already");
+        let values = self.rows.iter().map(|&row| cell(row).into_value()).collect();
+        self.table.columns.push(Column { name: name.into(), column_type: C::TYPE, values });
+        self
+    }
+
+    pub fn finish(self) -> Table {
+        self.table
+    }
+}
+
+/// A Rust type that stands for a column type.
+pub trait Cell {
+    const TYPE: ColumnType;
+
+    fn into_value(self) -> Value;
+}
+
+pub struct Bytes(pub u64);
+pub struct Share(pub f64);
+pub struct Rate(pub f64);
+
+macro_rules! cells {
+    ($($type:ty: $column_type:ident, $cell:pat => $value:expr;)*) => {$(
+        impl Cell for $type {
+            const TYPE: ColumnType = ColumnType::$column_type;
+
+            fn into_value(self) -> Value {
+                let $cell = self;
+                $value
+            }
+        }
+    )*};
+}
+
+cells! {
+    String: Text, text => Value::Text(text);
+    &String: Text, text => Value::Text(text.clone());
+    &str: Text, text => Value::Text(text.into());
+    u32: Integer, number => Value::Integer(number.into());
+    u64: Integer, number => Value::Integer(number);
+    usize: Integer, number => Value::Integer(number as u64);
+    Bytes: Bytes, Bytes(bytes) => Value::Integer(bytes);
+    Nanos: Time, time => Value::Nanoseconds(time.get());
+    f64: Real, number => Value::Real(number);
+    Share: Share, Share(share) => Value::Real(share);
+    Rate: Rate, Rate(rate) => Value::Real(rate);
+    bool: Flag, flag => Value::Flag(flag);
+}
+
+impl<C: Cell> Cell for Option<C> {
+    const TYPE: ColumnType = C::TYPE;
+
+    fn into_value(self) -> Value {
+        self.map_or(Value::Missing, Cell::into_value)
+    }
+}

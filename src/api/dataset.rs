@@ -1,0 +1,144 @@
+//! Sources that are loaded once and asked many times.
+
+use std::path::{Path, PathBuf};
+
+use super::{Answer, Options, Recording, Selection, Source, WriteOptions};
+use crate::analysis::bandwidth::{self, BandwidthQuery};
+use crate::analysis::layers::{self, LayersQuery};
+use crate::analysis::report::{self, ReportQuery};
+use crate::analysis::steps::{self, StepsQuery};
+use crate::analysis::{collectives, info};
+use crate::error::Error;
+use crate::model::Notice;
+use crate::output::{Cut, WriteOutcome, write_timeline};
+use crate::{dataset, render};
+
+/// Sources that have been read and placed in time. Nothing changes a dataset, and a clone shares
+/// its sources. Past a memory budget they wait in a temporary file.
+///
+/// Every call that looks at events fails if that file cannot be read back, or if it is cancelled.
+/// See the crate's first page for an example.
+#[derive(Clone, Debug)]
+pub struct Dataset(pub(super) dataset::Dataset);
+
+impl Dataset {
+    /// Reads files, folders and globs, in any mix of the supported formats.
+    ///
+    /// # Errors
+    ///
+    /// If a source cannot be read, or if there is none.
+    pub fn load(
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let inputs: Vec<PathBuf> =
+            inputs.into_iter().map(|input| input.as_ref().to_owned()).collect();
+        dataset::Dataset::load(&inputs, &options.0).map(Self)
+    }
+
+    /// The same sources, with `selection` in place of any earlier one. Nothing is read again.
+    ///
+    /// # Errors
+    ///
+    /// If none of the selected steps is there.
+    pub fn select(&self, selection: &Selection) -> Result<Self, Error> {
+        self.0.clone().select(&selection.0).map(Self)
+    }
+
+    /// The sources, in the order of their ranks.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = Source<'_>> {
+        self.0.sources.iter().map(|summary| Source(&summary.source))
+    }
+
+    /// What was repaired, skipped, shifted or found odd while loading.
+    pub fn notices(&self) -> Vec<Notice> {
+        self.0.notices()
+    }
+
+    /// What is in each source and what is wrong with it, in the table `sources`.
+    pub fn info(&self) -> Result<Answer, Error> {
+        Ok(Answer::new(&info::run(&self.0)?))
+    }
+
+    /// Where each step's time goes, in the tables `steps` and `gpu`, and `sequence` if asked for.
+    pub fn steps(&self, query: &StepsQuery) -> Result<Answer, Error> {
+        Ok(Answer::new(&steps::run(&self.0, query)?))
+    }
+
+    /// GPU time by module, in the tables `summary` and `calls`.
+    ///
+    /// ```
+    /// use tracebraid::{Dataset, LayersQuery};
+    ///
+    /// let dataset = Dataset::load(["examples/kineto"], &Default::default())?;
+    /// let answer = dataset.layers(&LayersQuery::default().calls(true).depth(2))?;
+    /// assert!(answer.table("calls").unwrap().column("cpu_time_us").is_some());
+    /// # Ok::<(), tracebraid::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If no module call was recorded.
+    pub fn layers(&self, query: &LayersQuery) -> Result<Answer, Error> {
+        Ok(Answer::new(&layers::run(&self.0, query)?))
+    }
+
+    /// Who waits for whom, in the table `collectives`. The findings are the verdict.
+    ///
+    /// # Errors
+    ///
+    /// If no collective was recorded.
+    pub fn collectives(&self) -> Result<Answer, Error> {
+        Ok(Answer::new(&collectives::run(&self.0)?))
+    }
+
+    /// The rates in an NPKit dump, in the tables `events`, `tracks` and `longest`.
+    ///
+    /// ```
+    /// use tracebraid::{BandwidthQuery, Dataset};
+    ///
+    /// let dataset = Dataset::load(["examples/npkit"], &Default::default())?;
+    /// let answer = dataset.bandwidth(&BandwidthQuery::default().event("NET_SEND").top(3))?;
+    /// assert_eq!(answer.table("longest").unwrap().row_count(), 3);
+    /// # Ok::<(), tracebraid::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no such span.
+    pub fn bandwidth(&self, query: &BandwidthQuery) -> Result<Answer, Error> {
+        Ok(Answer::new(&bandwidth::run(&self.0, query)?))
+    }
+
+    /// Findings and charts, as the text of one self-contained HTML page.
+    pub fn report(&self, query: &ReportQuery) -> Result<String, Error> {
+        render::report::page(&report::run(&self.0, query)?, &self.0, str::to_owned)
+    }
+
+    /// Writes what is selected to one file, which appears whole or not at all. A name that ends in
+    /// `.gz` or `.zst` is compressed.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be written, is one of the inputs, or is a profiler's own file.
+    pub fn write(
+        &self,
+        path: impl AsRef<Path>,
+        options: &WriteOptions,
+    ) -> Result<WriteOutcome, Error> {
+        write_timeline(self.0.clone(), path.as_ref(), &options.for_path(path.as_ref()))
+    }
+
+    /// Runs `f` on each source's selected events, in parallel, and returns the results in the
+    /// sources' order.
+    pub fn map<T: Send>(&self, f: impl Fn(Recording) -> T + Sync) -> Result<Vec<T>, Error> {
+        self.0.map(|view| {
+            if !view.scope.is_narrow() {
+                return Ok(f(Recording(view.trace)));
+            }
+            let mut selected = view.trace.clone();
+            Cut::default().apply(&mut selected, view.scope);
+            Ok(f(Recording(&selected)))
+        })
+    }
+}

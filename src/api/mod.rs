@@ -1,0 +1,14 @@
+//! The library's face. Everything here is promised, so the model stays behind accessors.
+
+mod answer;
+mod dataset;
+mod options;
+mod queries;
+mod recording;
+mod timeline;
+
+pub use answer::Answer;
+pub use dataset::Dataset;
+pub use options::{Options, Selection, WriteOptions};
+pub use recording::{Event, Recording, Source};
+pub use timeline::Timeline;

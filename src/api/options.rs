@@ -1,0 +1,243 @@
+//! How inputs are read, what a question is about, and what a timeline shows.
+
+use std::num::NonZeroUsize;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::dataset::{self, Align, Observer, Progress, Settings};
+use crate::derive::{ManualOffset, StepRule};
+use crate::error::Error;
+use crate::input::{EventIds, npkit};
+use crate::model::Nanos;
+use crate::output::{Format, WriteSettings};
+
+/// How to read the inputs. The default keeps everything, at its recorded time.
+///
+/// ```
+/// use tracebraid::{Dataset, Options};
+///
+/// let options = Options::default().ranks([1..=1]).strict(true).offset("1", -400_000)?;
+/// let dataset = Dataset::load(["examples/kineto"], &options)?;
+/// assert_eq!(dataset.sources().map(|source| source.rank()).collect::<Vec<_>>(), [Some(1)]);
+/// # Ok::<(), tracebraid::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Options(pub(super) Settings);
+
+impl Options {
+    /// Keeps only these ranks.
+    #[must_use]
+    pub fn ranks(mut self, ranks: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        self.0.ranks = Some(ranks.into_iter().collect());
+        self
+    }
+
+    /// Keeps only the steps with these numbers, with the GPU work that they launched.
+    #[must_use]
+    pub fn steps(mut self, steps: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        self.0.selection.steps = Some(steps.into_iter().collect());
+        self
+    }
+
+    /// Brings the sources' clocks together.
+    #[must_use]
+    pub fn align(mut self, how: Align) -> Self {
+        self.0.align = Some(how);
+        self
+    }
+
+    /// Makes any repair or loss an error.
+    #[must_use]
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.0.strict = strict;
+        self
+    }
+
+    /// Makes a source that cannot be read a warning.
+    #[must_use]
+    pub fn keep_going(mut self, keep_going: bool) -> Self {
+        self.0.keep_going = keep_going;
+        self
+    }
+
+    /// Starts a step at every so many graph launches.
+    #[must_use]
+    pub fn graph_launches(mut self, every: NonZeroUsize) -> Self {
+        self.0.step_rule = StepRule::GraphLaunches(every);
+        self
+    }
+
+    /// Drops so many rounds from the start of each NPKit GPU buffer.
+    #[must_use]
+    pub fn npkit_warmup(mut self, rounds: u32) -> Self {
+        self.0.read.npkit_warmup = rounds;
+        self
+    }
+
+    /// Calls `callback` as loading, and later each analysis or write, goes on. It is called from
+    /// several threads. If it breaks, the call ends with
+    /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) once the sources in hand are done.
+    ///
+    /// ```
+    /// use std::ops::ControlFlow;
+    /// use tracebraid::{Dataset, ErrorKind, Options};
+    ///
+    /// let options = Options::default().on_progress(|_| ControlFlow::Break(()));
+    /// let error = Dataset::load(["examples/kineto"], &options).unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Cancelled);
+    /// ```
+    #[must_use]
+    pub fn on_progress(
+        mut self,
+        callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.observer = Observer::new(callback);
+        self
+    }
+
+    /// Starts a step at each host event whose name matches a regular expression. A numeric group
+    /// numbers it.
+    ///
+    /// # Errors
+    ///
+    /// If the expression is not valid.
+    pub fn step_marker(mut self, pattern: &str) -> Result<Self, Error> {
+        let pattern = Regex::new(pattern).map_err(|error| Error::request(error.to_string()))?;
+        self.0.step_rule = StepRule::Marker(pattern);
+        Ok(self)
+    }
+
+    /// Adds to the times of some ranks (`4-7`), a host or a path's glob. It may be called again,
+    /// and wins over [`Self::align`].
+    ///
+    /// # Errors
+    ///
+    /// If the glob is not valid.
+    pub fn offset(mut self, which: &str, nanoseconds: i64) -> Result<Self, Error> {
+        let offset = ManualOffset::new(which, Nanos::new(nanoseconds)).map_err(Error::request)?;
+        self.0.offsets.push(offset);
+        Ok(self)
+    }
+
+    /// Takes NPKit's event ids from the build's `npkit_event.h`.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or defines no event.
+    pub fn npkit_header(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.0.read.npkit_ids = Some(EventIds::from_header(path.as_ref())?);
+        Ok(self)
+    }
+
+    /// Takes NPKit's event ids from a preset, such as `nccl` or `rccl`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such preset.
+    pub fn npkit_ids(mut self, preset: &str) -> Result<Self, Error> {
+        let Some(ids) = EventIds::preset(preset) else {
+            let known = npkit::PRESET_NAMES.join(", ");
+            return Err(Error::request(format!("there is no preset {preset}; there are {known}")));
+        };
+        self.0.read.npkit_ids = Some(ids);
+        Ok(self)
+    }
+}
+
+/// The steps and times that questions are about. The default is everything.
+///
+/// ```
+/// use tracebraid::{Dataset, Selection};
+///
+/// let whole = Dataset::load(["examples/kineto"], &Default::default())?;
+/// let one_step = whole.select(&Selection::default().steps([4..=4]))?;
+/// assert_eq!(one_step.collectives()?.tables()[0].row_count(), 1);
+/// assert_eq!(whole.collectives()?.tables()[0].row_count(), 3);
+/// # Ok::<(), tracebraid::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Selection(pub(super) dataset::Selection);
+
+impl Selection {
+    /// Only the steps with these numbers, with the GPU work that they launched.
+    #[must_use]
+    pub fn steps(mut self, steps: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        self.0.steps = Some(steps.into_iter().collect());
+        self
+    }
+
+    /// Only what reaches past this time from the timeline's start.
+    #[must_use]
+    pub fn from(mut self, time: Duration) -> Self {
+        self.0.from = Some(time.into());
+        self
+    }
+
+    /// Only what starts before this time from the timeline's start.
+    #[must_use]
+    pub fn to(mut self, time: Duration) -> Self {
+        self.0.to = Some(time.into());
+        self
+    }
+}
+
+/// The form of a timeline, and what it leaves out. See [`Dataset::write`](crate::Dataset::write).
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    format: Option<Format>,
+    settings: WriteSettings,
+}
+
+impl WriteOptions {
+    /// Sets the format, which otherwise follows from the file's name.
+    #[must_use]
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// Allows a file that a profiler wrote to be replaced. An input never is.
+    #[must_use]
+    pub fn force(mut self, force: bool) -> Self {
+        self.settings.force = force;
+        self
+    }
+
+    /// Leaves out Python frames; module calls stay.
+    #[must_use]
+    pub fn drop_python(mut self, drop: bool) -> Self {
+        self.settings.cut.drop_python = drop;
+        self
+    }
+
+    /// Leaves out the events of these categories, such as `cpu_op`.
+    #[must_use]
+    pub fn drop_categories(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.cut.drop_categories = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Keeps only the GPUs' tracks.
+    #[must_use]
+    pub fn gpu_only(mut self, gpu_only: bool) -> Self {
+        self.settings.cut.gpu_only = gpu_only;
+        self
+    }
+
+    /// Leaves out the events' args.
+    #[must_use]
+    pub fn no_args(mut self, no_args: bool) -> Self {
+        self.settings.cut.no_args = no_args;
+        self
+    }
+
+    pub(super) fn for_path(&self, path: &Path) -> WriteSettings {
+        WriteSettings {
+            format: self.format.unwrap_or(Format::for_path(path)),
+            ..self.settings.clone()
+        }
+    }
+}

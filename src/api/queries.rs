@@ -1,0 +1,137 @@
+//! The options of each analysis.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::analysis::bandwidth::BandwidthQuery;
+use crate::analysis::layers::LayersQuery;
+use crate::analysis::report::ReportQuery;
+use crate::analysis::rules::Rules;
+use crate::analysis::steps::StepsQuery;
+
+impl StepsQuery {
+    /// Sorts GPU work into categories by these rules.
+    #[must_use]
+    pub fn rules(mut self, rules: Rules) -> Self {
+        self.rules = rules;
+        self
+    }
+
+    /// Gives GPU work to the step in which it starts, not to the one that launched it.
+    #[must_use]
+    pub fn by_start(mut self, by_start: bool) -> Self {
+        self.by_start = by_start;
+        self
+    }
+
+    /// Drops the steps without GPU work, then the first and the last.
+    #[must_use]
+    pub fn trim(mut self, trim: bool) -> Self {
+        self.trim = trim;
+        self
+    }
+
+    /// Lists the kernels of the step at this position among those analysed, from 0.
+    #[must_use]
+    pub fn sequence(mut self, position: usize) -> Self {
+        self.sequence = Some(position);
+        self
+    }
+
+    /// How many of the costliest kernels are listed; 10 by default.
+    #[must_use]
+    pub fn top(mut self, count: usize) -> Self {
+        self.top = count;
+        self
+    }
+}
+
+impl LayersQuery {
+    /// Gives backward kernels to the module of their forward operator.
+    #[must_use]
+    pub fn backward(mut self, backward: bool) -> Self {
+        self.backward = backward;
+        self
+    }
+
+    /// Lists every call too, with the operators behind each kernel.
+    #[must_use]
+    pub fn calls(mut self, calls: bool) -> Self {
+        self.with_calls = calls;
+        self
+    }
+
+    /// Keeps only this many levels.
+    #[must_use]
+    pub fn depth(mut self, levels: usize) -> Self {
+        self.depth = Some(levels);
+        self
+    }
+
+    /// Gives one trace's prefill and decode steps apart, as vLLM's tools read them.
+    #[must_use]
+    pub fn by_step(mut self, by_step: bool) -> Self {
+        self.by_step = by_step;
+        self
+    }
+
+    /// Adds to the context of [`Self::by_step`] what a trace does not record, such as the model.
+    #[must_use]
+    pub fn context(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.context.push((key.into(), value.into()));
+        self
+    }
+}
+
+impl BandwidthQuery {
+    /// Looks at one event, named with or without `NPKIT_EVENT_` and `_ENTRY`.
+    #[must_use]
+    pub fn event(mut self, name: impl Into<String>) -> Self {
+        self.event = Some(name.into());
+        self
+    }
+
+    /// Keeps only the tracks with these tids.
+    #[must_use]
+    pub fn tids(mut self, tids: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        self.tids = Some(tids.into_iter().collect());
+        self
+    }
+
+    /// How many of the longest spans are listed; 10 by default.
+    #[must_use]
+    pub fn top(mut self, count: usize) -> Self {
+        self.longest = count;
+        self
+    }
+
+    /// The width of a bucket of the throughput series; 100 µs by default.
+    #[must_use]
+    pub fn interval(mut self, width: Duration) -> Self {
+        self.interval = width.into();
+        self
+    }
+}
+
+impl ReportQuery {
+    /// How GPU work is sorted and counted.
+    #[must_use]
+    pub fn steps(mut self, query: StepsQuery) -> Self {
+        self.steps = query;
+        self
+    }
+
+    /// Gives backward kernels to the module of their forward operator.
+    #[must_use]
+    pub fn backward(mut self, backward: bool) -> Self {
+        self.backward = backward;
+        self
+    }
+
+    /// Charts this NPKit event, and not the two that move the most bytes.
+    #[must_use]
+    pub fn event(mut self, name: impl Into<String>) -> Self {
+        self.event = Some(name.into());
+        self
+    }
+}

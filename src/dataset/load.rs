@@ -1,0 +1,235 @@
+//! Reads every source, and settles which are kept and whose they are.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use super::store::{Parked, Store};
+use super::{Intake, Settings, Stage, WAVE_BYTES, split_into_waves};
+use crate::derive;
+use crate::error::{Error, Result};
+use crate::input::{Discovery, Item, Skipped};
+use crate::model::{Notice, NoticeKind, NumberSet, Summary, Trace};
+
+/// The memory for sources that wait, unless the settings give another figure.
+const HELD_BYTES: usize = 180 << 20;
+
+/// A dataset in the making: its sources are read, and not yet placed in time.
+pub struct Loader {
+    /// In the order of ranks.
+    pub sources: Vec<Summary>,
+    pub intake: Intake,
+    pub(super) parked: Vec<Parked>,
+}
+
+/// One source, between reading and sorting.
+struct ReadSource {
+    summary: Summary,
+    parked: Parked,
+}
+
+/// What came of reading one item.
+enum Outcome {
+    Sources(Vec<ReadSource>),
+    /// The fault is the item's own, so the others can still be read.
+    Unreadable(Error),
+}
+
+impl Loader {
+    pub fn read(found: Discovery, settings: &Settings) -> Result<Self> {
+        let mut files: Vec<PathBuf> = found.files().map(PathBuf::from).collect();
+        files.extend(settings.read.header_path().cloned());
+        let Discovery { items, skipped, mut failures } = found;
+        if !settings.keep_going && !failures.is_empty() {
+            return Err(failures.remove(0));
+        }
+        let is_subset = settings.ranks.is_some();
+        let mut intake = Intake { files, skipped, failures, is_subset, ..Intake::default() };
+
+        // An item whose name or header tells an unwanted rank is not parsed at all.
+        let mut wanted = Vec::new();
+        let mut unread_ranks = Vec::new();
+        for item in items {
+            match (item.rank(), &settings.ranks) {
+                (Some(rank), Some(ranks)) if !ranks.contains(rank) => unread_ranks.push(rank),
+                _ => wanted.push(item),
+            }
+        }
+
+        let mut read = read_items(&wanted, settings, &mut intake)?;
+        drop_copies(&mut read, &mut intake);
+        derive::settle_ranks(
+            &mut read.iter_mut().map(|source| &mut source.summary.source).collect::<Vec<_>>(),
+            &unread_ranks,
+            intake.failures.iter().filter_map(Error::path).collect(),
+        );
+        if let Some(ranks) = &settings.ranks {
+            read.retain(|source| {
+                source.summary.source.rank.is_some_and(|rank| ranks.contains(rank))
+            });
+        }
+        drop_empty(&mut read, settings, &mut intake)?;
+
+        // Sources without a rank come last.
+        read.sort_by_key(|source| {
+            let rank = source.summary.source.rank;
+            (rank.is_none(), rank)
+        });
+        let (sources, parked) =
+            read.into_iter().map(|source| (source.summary, source.parked)).unzip();
+        Ok(Self { sources, intake, parked })
+    }
+
+    /// The most telling reason why no source is left.
+    pub fn why_empty(mut self, inputs: &[PathBuf], settings: &Settings) -> Error {
+        if !self.intake.failures.is_empty() {
+            return self.intake.failures.remove(0);
+        }
+        if let Some(empty) = self.intake.skipped.iter().find(|skipped| skipped.is_notable) {
+            return Error::new(empty.reason.clone()).in_file(&empty.path);
+        }
+        nothing_found(inputs, settings.ranks.as_ref())
+    }
+
+    pub(super) fn warn_of_missing_ranks(&mut self, settings: &Settings) {
+        let warnings = &mut self.intake.warnings;
+        if let Some(wanted) = &settings.ranks {
+            let ranks = self.sources.iter().filter_map(|summary| summary.source.rank);
+            let mut present: Vec<u64> = ranks.map(u64::from).collect();
+            present.sort_unstable();
+            if let Some(unmet) = wanted.unmet_by(&present) {
+                let text = format!("Options::ranks: there is no rank {unmet}");
+                warnings.push(Notice::warning(NoticeKind::Selection, text));
+            }
+        } else if let Some((world_size, gaps)) = derive::missing_ranks(&self.sources) {
+            let ranks: NumberSet = gaps
+                .into_iter()
+                .map(|gap| u64::from(*gap.start())..=u64::from(*gap.end()))
+                .collect();
+            warnings.push(Notice::warning(NoticeKind::LeftOut, match world_size {
+                Some(size) => format!("the job had {size} ranks; missing here: {ranks}"),
+                None => format!(
+                    "ranks {ranks} are missing; bubbles are measured against the stages here alone"
+                ),
+            }));
+        }
+    }
+}
+
+/// Reads the items a wave at a time, and parks what they hold.
+fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Result<Vec<ReadSource>> {
+    let room = WAVE_BYTES.max(settings.held_bytes.unwrap_or(0));
+    let waves = split_into_waves(items.iter().map(|item| item.weight), room);
+    // What is in memory all at once anyway gains nothing from a trip to the disk.
+    let default_budget = if waves.len() == 1 { usize::MAX } else { HELD_BYTES };
+    let store = Store::new(settings.held_bytes.unwrap_or(default_budget));
+    let counter = settings.observer.begin(Stage::Reading, items.len())?;
+
+    let mut read = Vec::new();
+    for wave in waves {
+        let wave = &items[wave];
+        let outcomes = wave.par_iter().with_max_len(1).map(|item| {
+            let outcome = read_item(item, settings, &store)?;
+            counter.advance()?;
+            Ok(outcome)
+        });
+        for (item, outcome) in wave.iter().zip(outcomes.collect::<Vec<Result<Outcome>>>()) {
+            match outcome? {
+                Outcome::Sources(sources) => read.extend(sources),
+                Outcome::Unreadable(error) if item.is_doubtful() => {
+                    intake.skipped.push(Skipped::new(&item.path, error.reason()));
+                }
+                Outcome::Unreadable(error) if settings.keep_going => intake.failures.push(error),
+                Outcome::Unreadable(error) => return Err(error),
+            }
+        }
+    }
+    Ok(read)
+}
+
+/// An error here, such as a full disk, ends the loading whatever the settings say.
+fn read_item(item: &Item, settings: &Settings, store: &Store) -> Result<Outcome> {
+    let traces = match item.read(&settings.read) {
+        Ok(traces) => traces,
+        Err(error) => return Ok(Outcome::Unreadable(error)),
+    };
+    let mut sources = Vec::new();
+    for mut trace in traces {
+        derive::find_steps(&mut trace, &settings.step_rule);
+        derive::count_oddities(&mut trace);
+        if let Some(error) = damage_under_strict(&trace, settings) {
+            return Ok(Outcome::Unreadable(error));
+        }
+        let summary = Summary::extract(&mut trace);
+        tracing::debug!(
+            "read {}: {} slices, {} steps",
+            item.path.display(),
+            summary.slices,
+            summary.steps.len()
+        );
+        sources.push(ReadSource { summary, parked: store.park(trace)? });
+    }
+    Ok(Outcome::Sources(sources))
+}
+
+fn damage_under_strict(trace: &Trace, settings: &Settings) -> Option<Error> {
+    if !settings.strict {
+        return None;
+    }
+    let (problem, found) = trace.diagnostics.damage()?;
+    Some(too_strict(&found.describe(problem)).in_file(&trace.source.path))
+}
+
+fn too_strict(what: &str) -> Error {
+    Error::new(format!("Options::strict allows no repair or loss, but {what}"))
+}
+
+/// Drops the sources that only repeat another.
+fn drop_copies(read: &mut Vec<ReadSource>, intake: &mut Intake) {
+    let summaries: Vec<&Summary> = read.iter().map(|source| &source.summary).collect();
+    let are_copies = derive::copies_beside_originals(&summaries);
+    for (source, is_copy) in std::mem::take(read).into_iter().zip(are_copies) {
+        if is_copy {
+            let copy = &source.summary.source;
+            let reason = format!("its copy of {}, which is an input too", copy.name());
+            intake.skipped.push(Skipped::new(&copy.path, reason));
+        } else {
+            read.push(source);
+        }
+    }
+}
+
+/// Drops the sources without events. One is a failure if damage took its events, or if it is a
+/// silent rank among others and the settings are strict. Otherwise it is only worth a warning.
+fn drop_empty(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Intake) -> Result<()> {
+    let empty: Vec<ReadSource> = read.extract_if(.., |source| source.summary.slices == 0).collect();
+    for ReadSource { summary, .. } in empty {
+        let Summary { source, diagnostics, .. } = summary;
+        let reason = source.why_empty.as_deref().unwrap_or("it has no events");
+        let failure = match diagnostics.damage() {
+            Some((problem, found)) if source.why_empty.is_none() => {
+                let damage = found.describe(problem);
+                Error::new(format!("no event could be read: {damage}. {}", problem.advice()))
+            }
+            _ if settings.strict && !read.is_empty() && source.rank.is_some() => too_strict(reason),
+            _ => {
+                let reason = reason.to_owned();
+                intake.skipped.push(Skipped { path: source.path, reason, is_notable: true });
+                continue;
+            }
+        };
+        if !settings.keep_going {
+            return Err(failure.in_file(&source.path));
+        }
+        intake.failures.push(failure.in_file(&source.path));
+    }
+    Ok(())
+}
+
+pub fn nothing_found(inputs: &[PathBuf], ranks: Option<&NumberSet>) -> Error {
+    let error = match ranks {
+        Some(ranks) => Error::request(format!("no trace of rank {ranks} was found")),
+        None => Error::new("no Chrome JSON trace, Paddle workerlog or NPKit dump was found"),
+    };
+    if let [input] = inputs { error.in_file(input) } else { error }
+}

@@ -1,0 +1,158 @@
+//! All sources of one question, read once and asked any number of times, in bounded memory.
+//!
+//! Loading keeps a small [`Summary`] of each source and parks its events, in memory up to a budget
+//! and on disk past it. Whatever crosses sources is settled from the summaries, and never changes
+//! after that. To answer a question the events come back a wave at a time.
+
+mod load;
+pub mod notices;
+mod place;
+mod progress;
+mod scope;
+mod store;
+mod waves;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use load::{Loader, nothing_found};
+pub use place::Align;
+pub use progress::{Observer, Progress, Stage};
+pub use scope::{Scope, Selection, View};
+pub use waves::{WAVE_BYTES, split_into_waves};
+
+use crate::derive::{Estimate, ManualOffset, StepRule};
+use crate::error::{Error, Result};
+use crate::input::{self, ReadOptions, Skipped};
+use crate::model::{Nanos, Notice, NoticeKind, NumberSet, Summary};
+use store::Parked;
+
+/// How sources are read and placed in time.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub read: ReadOptions,
+    pub step_rule: StepRule,
+    pub ranks: Option<NumberSet>,
+    pub selection: Selection,
+    pub align: Option<Align>,
+    pub offsets: Vec<ManualOffset>,
+    pub strict: bool,
+    pub keep_going: bool,
+    /// The memory for sources that wait for their turn; the rest wait on disk.
+    pub held_bytes: Option<usize>,
+    pub observer: Observer,
+}
+
+/// A clone shares the sources, and costs next to nothing.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// In the order of ranks.
+    pub sources: Arc<Vec<Summary>>,
+    /// The timeline's start.
+    pub origin: Nanos,
+    pub scope: Scope,
+    pub intake: Arc<Intake>,
+    /// The events of each of `sources`.
+    parked: Vec<Parked>,
+    observer: Observer,
+}
+
+/// What happened while the inputs were read.
+#[derive(Debug, Default)]
+pub struct Intake {
+    /// All files that were meant as inputs. None of them is ever overwritten.
+    pub files: Vec<PathBuf>,
+    pub skipped: Vec<Skipped>,
+    /// The inputs that `keep_going` went past.
+    pub failures: Vec<Error>,
+    /// About the sources together.
+    pub warnings: Vec<Notice>,
+    /// For each source, if offsets were estimated from collectives.
+    pub estimates: Option<Vec<Estimate>>,
+    /// Some sources were left out on purpose.
+    pub is_subset: bool,
+}
+
+impl Dataset {
+    /// # Errors
+    ///
+    /// If a source cannot be read, or if there is none.
+    pub fn load(inputs: &[PathBuf], settings: &Settings) -> Result<Self> {
+        let found = input::discover(inputs)?;
+        let has_several = found.items.len() + found.failures.len() > 1;
+        let files: Vec<PathBuf> = found.files().map(PathBuf::from).collect();
+        let mut loader = match Loader::read(found, settings) {
+            Ok(loader) => loader,
+            Err(error) if has_several && files.iter().any(|file| error.path() == Some(file)) => {
+                return Err(error.advising("Options::keep_going goes on without it"));
+            }
+            Err(error) => return Err(error),
+        };
+        if loader.sources.is_empty() {
+            return Err(loader.why_empty(inputs, settings));
+        }
+        loader.warn_of_missing_ranks(settings);
+        loader.place(settings)
+    }
+
+    /// Like [`Self::load`], but inputs with nothing readable in them are a result too.
+    pub fn survey(inputs: &[PathBuf], settings: &Settings) -> Result<Self> {
+        let tolerant = Settings { keep_going: true, ..settings.clone() };
+        let mut loader = Loader::read(input::discover(inputs)?, &tolerant)?;
+        loader.warn_of_missing_ranks(settings);
+        loader.place(settings)
+    }
+
+    /// The same sources under another scope.
+    ///
+    /// # Errors
+    ///
+    /// If none of the selected steps is there.
+    pub fn select(mut self, selection: &Selection) -> Result<Self> {
+        self.scope = Scope::new(selection, self.origin);
+        match self.unmet_steps() {
+            Some((unmet, message)) if Some(&unmet) == selection.steps.as_ref() => {
+                Err(Error::request(message))
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// The selected steps that no source has, and a sentence that says so.
+    fn unmet_steps(&self) -> Option<(NumberSet, String)> {
+        let wanted = self.scope.selection.steps.as_ref()?;
+        let steps = self.sources.iter().flat_map(|summary| &summary.steps);
+        let mut numbers: Vec<u64> = steps.map(|step| step.number).collect();
+        numbers.sort_unstable();
+        let unmet = wanted.unmet_by(&numbers)?;
+        let present = if numbers.is_empty() {
+            "no steps; see Options::step_marker".into()
+        } else {
+            format!("steps {}", NumberSet::of(numbers))
+        };
+        let message =
+            format!("Selection::steps {unmet} selects nothing: the inputs have {present}");
+        Some((unmet, message))
+    }
+
+    /// The same sources, each later by its entry in `offsets`.
+    pub fn shifted(mut self, offsets: &[Nanos]) -> Self {
+        assert_eq!(offsets.len(), self.sources.len());
+        let sources = Arc::make_mut(&mut self.sources);
+        for (summary, &offset) in sources.iter_mut().zip(offsets) {
+            summary.shift(offset);
+        }
+        self.origin = place::settle_times(sources);
+        self.scope = Scope::new(&self.scope.selection, self.origin);
+        self
+    }
+
+    /// All that there is to say about the inputs.
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut all = notices::about_intake(&self.sources, &self.intake);
+        if let Some((_, message)) = self.unmet_steps() {
+            all.push(Notice::warning(NoticeKind::Selection, message));
+        }
+        all
+    }
+}

@@ -1,0 +1,139 @@
+//! Places the sources in time: each one's offset, then the origin and the merged steps.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Dataset, Loader, Scope, Selection, Settings, waves};
+use crate::derive;
+use crate::error::{Error, Result};
+use crate::model::{Nanos, Notice, NoticeKind, Summary};
+
+/// How the clocks of the sources are brought together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Align {
+    /// Estimate offsets from the ends of collectives that all members leave together.
+    Collectives,
+    /// Start all sources together, to compare two runs.
+    Start,
+}
+
+/// Joins the steps across sources, and returns the timeline's start.
+pub(super) fn settle_times(sources: &mut [Summary]) -> Nanos {
+    derive::merge_steps(sources);
+    // In an output that was cut, a step can start before every event.
+    let steps = sources.iter().filter_map(|summary| summary.steps.first());
+    let events = sources.iter().map(|summary| summary.extent.start);
+    let first = events.chain(steps.map(|step| step.window.start)).min().unwrap_or_default();
+    // A whole microsecond keeps whole times whole, and Perfetto reads those exactly.
+    first.floor_to_micros()
+}
+
+impl Loader {
+    /// Puts the sources on one timeline.
+    pub fn place(mut self, settings: &Settings) -> Result<Dataset> {
+        self.align(settings)?;
+        if let Some((earlier, later, gap)) = derive::gap_between_ranks(&self.sources) {
+            self.warn(format!(
+                "the sources do not overlap in time: {} starts {gap} after {} ends. They are of different runs, or their clocks \
+                 disagree; see Options::align and Options::offset",
+                later.label(),
+                earlier.label()
+            ));
+        }
+        self.finish(settings).select(&settings.selection)
+    }
+
+    /// Takes the sources' times as they now are.
+    pub fn finish(mut self, settings: &Settings) -> Dataset {
+        let origin = settle_times(&mut self.sources);
+        // This is the last moment at which a held trace can be changed without a copy.
+        self.parked.par_iter_mut().zip(&self.sources).for_each(|(parked, summary)| {
+            if let Some(trace) = parked.held_mut() {
+                waves::settle(trace, summary);
+            }
+        });
+        Dataset {
+            sources: Arc::new(self.sources),
+            origin,
+            scope: Scope::new(&Selection::default(), origin),
+            intake: Arc::new(self.intake),
+            parked: self.parked,
+            observer: settings.observer.clone(),
+        }
+    }
+
+    fn warn(&mut self, text: impl Into<String>) {
+        self.intake.warnings.push(Notice::warning(NoticeKind::Clock, text));
+    }
+
+    /// Returns what was added to each source.
+    pub fn align(&mut self, settings: &Settings) -> Result<Vec<Nanos>> {
+        let mut offsets = vec![Nanos::ZERO; self.sources.len()];
+        match settings.align {
+            Some(Align::Start) => {
+                let reference =
+                    self.sources.first().map(|first| first.extent.start).unwrap_or_default();
+                offsets =
+                    self.sources.iter().map(|summary| reference - summary.extent.start).collect();
+            }
+            Some(Align::Collectives) => {
+                let estimates = derive::estimate_offsets(&self.sources);
+                if estimates.iter().any(|estimate| estimate.anchors > 0) {
+                    offsets = estimates.iter().map(|estimate| estimate.offset).collect();
+                    self.intake.estimates = Some(estimates);
+                } else {
+                    self.warn(self.why_not_aligned());
+                }
+            }
+            None => {}
+        }
+        for manual in &settings.offsets {
+            let chosen: Vec<usize> = (0..offsets.len())
+                .filter(|&index| manual.applies_to(&self.sources[index].source))
+                .collect();
+            if chosen.is_empty() {
+                return Err(Error::request(format!(
+                    "Options::offset {}: no source has this rank, host or path",
+                    manual.text
+                )));
+            }
+            chosen.into_iter().for_each(|index| offsets[index] = manual.by);
+        }
+        self.sources.iter_mut().zip(&offsets).for_each(|(summary, &offset)| summary.shift(offset));
+        if settings.align.is_none() && self.sources.len() > 1 {
+            self.check_clocks();
+        }
+        Ok(offsets)
+    }
+
+    fn why_not_aligned(&self) -> &'static str {
+        let first_host = self.sources.first().and_then(|first| first.source.host.as_ref());
+        if first_host.is_some()
+            && self.sources.iter().all(|summary| summary.source.host.as_ref() == first_host)
+        {
+            "nothing was shifted: all sources are of one host, and so share its clock"
+        } else {
+            "nothing was shifted: no sound anchor was found. Anchors are all-reduces, all-gathers, reduce-scatters or barriers \
+             that several ranks recorded; broadcasts and point-to-point calls do not end together. Options::offset sets offsets by hand"
+        }
+    }
+
+    fn check_clocks(&mut self) {
+        let estimates = derive::estimate_offsets(&self.sources);
+        let significant =
+            self.sources.iter().zip(&estimates).filter(|(_, estimate)| estimate.is_significant);
+        if let Some((summary, estimate)) =
+            significant.max_by_key(|(_, estimate)| estimate.offset.abs())
+        {
+            self.warn(format!(
+                "the clocks disagree: collectives end {} {} on {} than on {}; Align::Collectives corrects this",
+                estimate.offset.abs(),
+                if estimate.offset < Nanos::ZERO { "later" } else { "earlier" },
+                summary.source.label(),
+                self.sources[estimate.reference].source.label(),
+            ));
+        }
+    }
+}

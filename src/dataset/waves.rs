@@ -1,0 +1,152 @@
+//! Brings parked sources back, as many at a time as fit in memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::store::Parked;
+use super::{Dataset, Stage, View};
+use crate::error::Result;
+use crate::model::{Summary, Trace};
+
+/// The memory for the sources that are being worked on at one time.
+pub const WAVE_BYTES: usize = 120 << 20;
+
+/// A source that is the taker's own, with what was worked out for it.
+pub struct Prepared<T> {
+    /// Its place among the dataset's sources.
+    pub index: usize,
+    pub trace: Trace,
+    pub plan: T,
+}
+
+impl Dataset {
+    /// Runs `analyse` on each source, in parallel, and returns the results in the sources' order.
+    pub fn map<T: Send>(&self, analyse: impl Fn(View) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let counter = self.observer.begin(Stage::Processing, self.sources.len())?;
+        let mut results = Vec::with_capacity(self.sources.len());
+        for wave in split_into_waves(self.parked.iter().map(Parked::weight), WAVE_BYTES) {
+            let outcomes = wave.into_par_iter().with_max_len(1).map(|index| {
+                let trace = revive(self.parked[index].clone(), &self.sources[index])?;
+                let result = analyse(View { trace: &trace, scope: &self.scope })?;
+                counter.advance()?;
+                Ok(result)
+            });
+            // All are collected first, so that the error does not depend on which thread was faster.
+            for outcome in outcomes.collect::<Vec<Result<T>>>() {
+                results.push(outcome?);
+            }
+        }
+        Ok(results)
+    }
+
+    /// All sources at once, whatever memory that takes.
+    pub fn traces(&self) -> Result<Vec<Arc<Trace>>> {
+        let sources = self.parked.iter().zip(self.sources.iter());
+        sources.map(|(parked, summary)| revive(parked.clone(), summary)).collect()
+    }
+
+    /// Hands the sources over for a writer to change, in waves of `room` bytes. `prepare` sees a
+    /// wave's sources in parallel, and then `consume` gets the wave.
+    ///
+    /// If no clone of the dataset is left, nothing is copied, and each source is freed once it has
+    /// been consumed. Otherwise the writer gets copies, and the clones see no change.
+    pub fn hand_over<T: Send>(
+        self,
+        room: usize,
+        prepare: impl Fn(&mut Trace) -> Result<T> + Sync,
+        mut consume: impl FnMut(Vec<Prepared<T>>) -> Result<()> + Send,
+    ) -> Result<()> {
+        let counter = self.observer.begin(Stage::Processing, self.sources.len())?;
+        let prepare_one = |(index, parked): (usize, Parked)| {
+            let mut trace = Arc::unwrap_or_clone(revive(parked, &self.sources[index])?);
+            let plan = prepare(&mut trace)?;
+            counter.advance()?;
+            Ok(Prepared { index, trace, plan })
+        };
+        let weights: Vec<usize> = self.parked.iter().map(Parked::weight).collect();
+        let mut waiting = self.parked.into_iter().enumerate();
+
+        // While one wave is consumed the next is prepared, provided that both fit in memory.
+        let mut ready = Vec::new();
+        let mut ready_bytes = 0;
+        for wave in split_into_waves(weights.iter().copied(), room) {
+            let bytes: usize = weights[wave.clone()].iter().sum();
+            if ready_bytes + bytes > WAVE_BYTES && !ready.is_empty() {
+                consume(std::mem::take(&mut ready))?;
+            }
+            let next: Vec<(usize, Parked)> = waiting.by_ref().take(wave.len()).collect();
+            let (consumed, prepared) = rayon::join(
+                || if ready.is_empty() { Ok(()) } else { consume(ready) },
+                || next.into_par_iter().with_max_len(1).map(prepare_one).collect::<Vec<_>>(),
+            );
+            consumed?;
+            ready = prepared.into_iter().collect::<Result<_>>()?;
+            ready_bytes = bytes;
+        }
+        consume(ready)
+    }
+}
+
+/// A source's events as its summary describes them.
+fn revive(parked: Parked, summary: &Summary) -> Result<Arc<Trace>> {
+    let mut trace = parked.restore()?;
+    if trace.source != summary.source || trace.steps != summary.steps {
+        settle(Arc::make_mut(&mut trace), summary);
+    }
+    Ok(trace)
+}
+
+/// Gives a trace what was decided across sources after it was parked.
+pub(super) fn settle(trace: &mut Trace, summary: &Summary) {
+    trace.shift_slices(summary.source.offset - trace.source.offset);
+    trace.source = summary.source.clone();
+    trace.steps = summary.steps.clone();
+}
+
+/// Splits items of the given weights into ranges that each fit in `room`, or hold one item.
+pub fn split_into_waves(
+    weights: impl IntoIterator<Item = usize>,
+    room: usize,
+) -> Vec<Range<usize>> {
+    let mut waves: Vec<Range<usize>> = Vec::new();
+    let mut load = 0usize;
+    for (index, weight) in weights.into_iter().enumerate() {
+        load = load.saturating_add(weight);
+        match waves.last_mut() {
+            Some(wave) if load <= room => wave.end = index + 1,
+            _ => {
+                waves.push(index..index + 1);
+                load = weight;
+            }
+        }
+    }
+    waves
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dataset::Settings;
+    use crate::error::Error;
+
+    #[test]
+    fn overlapping_waves_arrive_in_order_and_an_error_ends_them() {
+        let dataset = Dataset::load(&["examples/paddle".into()], &Settings::default()).unwrap();
+        let arrivals = |failing: usize| {
+            let mut seen = Vec::new();
+            let result = dataset.clone().hand_over(
+                0,
+                |trace| Ok(trace.source.rank),
+                |wave| {
+                    seen.extend(wave.iter().map(|source| (source.index, source.plan.unwrap())));
+                    if wave[0].index == failing { Err(Error::new("full")) } else { Ok(()) }
+                },
+            );
+            (seen, result.is_ok())
+        };
+        assert_eq!(arrivals(9), (vec![(0, 0), (1, 1), (2, 2), (3, 3)], true));
+        assert_eq!(arrivals(1), (vec![(0, 0), (1, 1)], false));
+    }
+}

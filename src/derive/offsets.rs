@@ -1,0 +1,120 @@
+//! Offsets that come from the user or from where sources lie, not from collectives.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use glob::Pattern;
+
+use crate::model::{Interval, Nanos, NumberSet, Source, Summary};
+
+/// Perfetto reads fractional microseconds through a double, which is exact up to 2^42 µs.
+const EXACT_IN_JSON: Nanos = Nanos::from_micros(1 << 42);
+const ONE_SECOND: Nanos = Nanos::from_micros(1_000_000);
+const ONE_DAY: Nanos = Nanos::from_micros(86_400_000_000);
+
+/// `4-7=-400us`, `machine1=2ms` or `run2/*=1s`.
+#[derive(Clone, Debug)]
+pub struct ManualOffset {
+    target: Target,
+    pub text: String,
+    pub by: Nanos,
+}
+
+#[derive(Clone, Debug)]
+enum Target {
+    Ranks(NumberSet),
+    /// Matched against the host, the path, and every trailing part of the path or of a folder in it.
+    Name(Pattern),
+    /// A file, and which of its ranks if it holds several.
+    Source(PathBuf, Option<u32>),
+}
+
+impl ManualOffset {
+    /// `which` is a list of ranks, a host or a path's glob.
+    pub fn new(which: &str, by: Nanos) -> Result<Self, String> {
+        let target = match which.parse() {
+            Ok(ranks) => Target::Ranks(ranks),
+            Err(_) => {
+                let pattern = Pattern::new(which.trim_end_matches('/'));
+                Target::Name(pattern.map_err(|error| error.to_string())?)
+            }
+        };
+        Ok(Self { target, text: which.into(), by })
+    }
+
+    /// For this source alone. The rank of a file's only source can depend on the other inputs.
+    pub fn of(source: &Source, shares_path: bool, by: Nanos) -> Self {
+        let rank = source.rank.filter(|_| shares_path);
+        Self { target: Target::Source(source.path.clone(), rank), text: source.path_text(), by }
+    }
+
+    pub fn applies_to(&self, source: &Source) -> bool {
+        match &self.target {
+            Target::Source(path, rank) => {
+                *path == source.path && (rank.is_none() || *rank == source.rank)
+            }
+            Target::Ranks(ranks) => source.rank.is_some_and(|rank| ranks.contains(rank)),
+            Target::Name(pattern) => {
+                let parts: Vec<_> = source.path.iter().collect();
+                let mut runs = (0..parts.len())
+                    .flat_map(|first| (first..parts.len()).map(move |last| first..=last));
+                source.host.as_ref().is_some_and(|host| pattern.matches(host))
+                    || runs.any(|run| pattern.matches_path(&parts[run].iter().collect::<PathBuf>()))
+            }
+        }
+    }
+}
+
+impl FromStr for ManualOffset {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (target, by) = text
+            .rsplit_once('=')
+            .ok_or("expected RANKS=TIME, MACHINE=TIME or GLOB=TIME, such as 4-7=-400us")?;
+        Self::new(target, by.parse()?)
+    }
+}
+
+/// Two sources of different ranks that have no time in common, and the time between them.
+pub fn gap_between_ranks(sources: &[Summary]) -> Option<(&Source, &Source, Nanos)> {
+    let mut ranks: BTreeMap<Option<u32>, (Interval, &Source)> = BTreeMap::new();
+    for Summary { source, extent, .. } in sources {
+        let (time, _) = ranks.entry(source.rank).or_insert((*extent, source));
+        *time = time.hull(*extent);
+    }
+    // The stages of a short pipeline run may take turns, so only a gap that nothing bridges counts.
+    let mut ranks: Vec<_> = ranks.into_values().collect();
+    ranks.sort_by_key(|(time, _)| *time);
+    let mut latest = *ranks.first()?;
+    for (time, source) in ranks {
+        if time.start > latest.0.end {
+            return Some((latest.1, source, time.start - latest.0.end));
+        }
+        if time.end > latest.0.end {
+            latest = (time, source);
+        }
+    }
+    None
+}
+
+/// Offsets that shrink gaps of days to a second, if Perfetto's JSON reader would otherwise round
+/// times and then drop slices.
+pub fn close_gaps(sources: &[Summary], origin: Nanos) -> Option<Vec<Nanos>> {
+    sources
+        .iter()
+        .find(|summary| !summary.whole_micros && summary.extent.end - origin > EXACT_IN_JSON)?;
+    let mut order: Vec<usize> = (0..sources.len()).collect();
+    order.sort_by_key(|&index| sources[index].extent);
+    let (mut offsets, mut offset, mut end) =
+        (vec![Nanos::ZERO; sources.len()], Nanos::ZERO, origin);
+    for index in order {
+        let extent = sources[index].extent;
+        if extent.start - end > ONE_DAY {
+            offset += (end + ONE_SECOND - extent.start).floor_to_micros();
+        }
+        (offsets[index], end) = (offset, end.max(extent.end));
+    }
+    (offset != Nanos::ZERO).then_some(offsets)
+}

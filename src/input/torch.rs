@@ -1,0 +1,116 @@
+//! What PyTorch's names and args say about a module call or an operator, as typed facts.
+//!
+//! They are read from the args when an analysis asks, since most commands never do.
+
+use std::borrow::Cow;
+
+use crate::model::{Kind, Slice, Trace, json};
+
+/// How Kineto starts the name of a module call.
+pub const MODULE_PREFIX: &str = "nn.Module: ";
+
+/// A module's class: the number after it only counts the instances in order of first call.
+pub fn module_class<'a>(trace: &'a Trace, call: &Slice) -> &'a str {
+    let name = trace.name(call).trim_start_matches(MODULE_PREFIX);
+    match name.rsplit_once('_') {
+        Some((class, instance)) if instance.parse::<u64>().is_ok() => class,
+        _ => name,
+    }
+}
+
+/// An operator's place in autograd's record.
+pub struct Autograd {
+    /// A backward operator has the number of its forward one.
+    pub sequence: u64,
+    pub is_backward: bool,
+}
+
+pub fn autograd(trace: &Trace, operator: &Slice) -> Option<Autograd> {
+    let args = &trace.args[operator.args];
+    let sequence = json::get_number(args, "Sequence number")?;
+    let forward_thread = json::get_number::<u64>(args, "Fwd thread id").unwrap_or(0);
+    let is_backward = forward_thread > 0 || trace.name(operator).contains("Backward");
+    Some(Autograd { sequence, is_backward })
+}
+
+pub fn has_shapes(trace: &Trace) -> bool {
+    trace.slices().any(|slice| {
+        slice.kind == Kind::Op && json::get(&trace.args[slice.args], "Input Dims").is_some()
+    })
+}
+
+/// One argument of an operator, as `record_shapes` has it.
+pub struct Input<'a> {
+    /// An element type, or a word such as `Scalar` or `TensorList`.
+    pub type_name: Cow<'a, str>,
+    /// A JSON array of sizes, or for a list of tensors an array of those.
+    pub shape: &'a [u8],
+    /// A scalar's value; empty if it was not recorded.
+    pub value: Cow<'a, str>,
+}
+
+impl Input<'_> {
+    /// `None` unless it is a tensor of a known type.
+    pub fn bytes(&self) -> Option<u64> {
+        let mut bytes = DataType::named(&self.type_name)?.bytes;
+        for size in json::elements(self.shape) {
+            bytes = bytes.checked_mul(json::text(size).parse().ok()?)?;
+        }
+        Some(bytes)
+    }
+}
+
+pub fn inputs(args: &[u8]) -> Vec<Input<'_>> {
+    let list = |key| json::elements(json::get(args, key).unwrap_or_default());
+    let mut values = list("Concrete Inputs");
+    let mut inputs = Vec::new();
+    for (type_name, shape) in list("Input type").zip(list("Input Dims")) {
+        let value = values.next().map(json::text).unwrap_or_default();
+        inputs.push(Input { type_name: json::text(type_name), shape, value });
+    }
+    inputs
+}
+
+/// The type of a tensor's elements.
+pub struct DataType {
+    /// As Python spells it, such as `float32`.
+    pub name: String,
+    pub bytes: u64,
+}
+
+/// Python's name, the bytes of an element, and the other spellings in traces.
+const DATA_TYPES: [(&str, u64, &[&str]); 16] = [
+    ("bool", 1, &[]),
+    ("uint8", 1, &["byte", "unsigned char"]),
+    ("int8", 1, &["char", "signed char"]),
+    ("int16", 2, &["short", "short int"]),
+    ("uint16", 2, &["short unsigned int"]),
+    ("float16", 2, &["half"]),
+    ("bfloat16", 2, &[]),
+    ("int32", 4, &["int"]),
+    ("uint32", 4, &["unsigned int"]),
+    ("float32", 4, &["float"]),
+    ("complex32", 4, &["complexhalf", "complex<c10::half>"]),
+    ("int64", 8, &["long", "long int"]),
+    ("uint64", 8, &["long unsigned int"]),
+    ("float64", 8, &["double"]),
+    ("complex64", 8, &["complexfloat", "complex<float>"]),
+    ("complex128", 16, &["complexdouble", "complex<double>"]),
+];
+
+impl DataType {
+    /// Takes both of PyTorch's spellings, such as `Long` and `long int`.
+    pub fn named(spelling: &str) -> Option<Self> {
+        let spelling = spelling.trim_start_matches("c10::").to_ascii_lowercase();
+        // Each 8-bit float has a name of its own, and a 4-bit type's element is a packed pair.
+        if spelling.starts_with("float8") || spelling.starts_with("float4") {
+            return Some(Self { name: spelling, bytes: 1 });
+        }
+        for (name, bytes, others) in DATA_TYPES {
+            if name == spelling || others.contains(&spelling.as_str()) {
+                return Some(Self { name: name.into(), bytes });
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,128 @@
+//! The one way to make a [`Trace`]. Adapters add tracks; the builder sorts, links and checks.
+
+use rayon::prelude::*;
+
+use super::{Flow, Kind, Nanos, Process, SliceId, Trace, Track, TrackKind};
+
+/// The name and the category of every arrow from a launch.
+const LAUNCH_ARROW: &str = "ac2g";
+
+#[derive(Default)]
+pub struct TraceBuilder {
+    /// Adapters fill its source, strings, args, metadata and diagnostics directly.
+    pub trace: Trace,
+    /// For each track, the rank's part of the file that it is in. Correlation ids repeat across
+    /// ranks, so they join slices only within one part.
+    parts: Vec<usize>,
+}
+
+/// A runtime call, in the order in which GPU work looks for it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Call {
+    part: usize,
+    correlation: u64,
+    start: Nanos,
+    id: SliceId,
+}
+
+impl TraceBuilder {
+    /// Returns the index by which tracks refer to it.
+    pub fn add_process(&mut self, process: Process) -> usize {
+        self.trace.processes.push(process);
+        self.trace.processes.len() - 1
+    }
+
+    /// Its slices may be in any order. Tracks are shown in the order in which they are added.
+    pub fn add_track(&mut self, track: Track) -> usize {
+        self.add_track_to_part(track, 0)
+    }
+
+    pub fn add_track_to_part(&mut self, track: Track, part: usize) -> usize {
+        assert!(track.process < self.trace.processes.len(), "a track's process is added first");
+        assert!(self.parts.last().is_none_or(|&last| last <= part), "parts come in order");
+        self.parts.push(part);
+        self.trace.tracks.push(track);
+        self.trace.tracks.len() - 1
+    }
+
+    pub fn parts(&self) -> &[usize] {
+        &self.parts
+    }
+
+    pub fn finish(self) -> Trace {
+        self.finish_with_flows(|_| Vec::new())
+    }
+
+    /// For a format that records arrows. `find_flows` sees the sorted trace, in which ids are final.
+    pub fn finish_with_flows(self, find_flows: impl FnOnce(&Trace) -> Vec<Flow> + Send) -> Trace {
+        let Self { mut trace, parts } = self;
+        trace.tracks.par_iter_mut().for_each(Track::sort);
+        let name = trace.strings.intern(LAUNCH_ARROW);
+        let (mut launches, recorded) =
+            rayon::join(|| correlate(&trace, &parts), || find_flows(&trace));
+
+        // A flow between a runtime call and GPU work is a launch too, and fills in where ids do not.
+        for flow in recorded {
+            if is_launch(&trace, flow.from, flow.to) {
+                launches.push((flow.from, flow.to));
+            } else if is_launch(&trace, flow.to, flow.from) {
+                launches.push((flow.to, flow.from));
+            } else {
+                trace.flows.push(flow);
+            }
+        }
+        launches.par_sort_by_key(|&(_, work)| work);
+        launches.dedup_by_key(|&mut (_, work)| work);
+        trace.launches = launches
+            .into_iter()
+            .map(|(from, to)| Flow { from, to, name, category: name })
+            .collect();
+        trace.flows.sort_by_key(|flow| (flow.to, flow.from));
+
+        debug_assert!(trace.slices().all(|slice| slice.length >= Nanos::ZERO));
+        assert!(
+            trace
+                .launches
+                .iter()
+                .all(|flow| trace.tracks[flow.to.track()].kind == TrackKind::Stream),
+            "`Trace::gpu_work` walks the streams and the launches side by side"
+        );
+        trace
+    }
+}
+
+fn is_launch(trace: &Trace, call: SliceId, work: SliceId) -> bool {
+    trace[call].kind == Kind::RuntimeCall
+        && trace[work].kind.is_gpu_work()
+        && trace.tracks[work.track()].kind == TrackKind::Stream
+}
+
+/// Each GPU event's launch and the event, where a runtime call has its correlation id.
+fn correlate(trace: &Trace, parts: &[usize]) -> Vec<(SliceId, SliceId)> {
+    let mut calls = Vec::new();
+    for (id, slice) in trace.slices_on(|track| track.kind == TrackKind::Thread) {
+        if slice.kind == Kind::RuntimeCall && slice.key != 0 {
+            let part = parts[id.track()];
+            calls.push(Call { part, correlation: slice.key, start: slice.start, id });
+        }
+    }
+    calls.par_sort_unstable();
+
+    let mut launches = Vec::new();
+    for work in trace.gpu_work() {
+        let part = parts[work.id.track()];
+        let correlation = work.slice.key;
+        // Where an id was used again, the call is the latest that came before the work. If none
+        // did, the clocks disagree, and it is the first.
+        let after = calls.partition_point(|call| {
+            (call.part, call.correlation, call.start) <= (part, correlation, work.slice.start)
+        });
+        let mut neighbours = calls[after.saturating_sub(1)..].iter().take(2);
+        if let Some(call) =
+            neighbours.find(|call| call.part == part && call.correlation == correlation)
+        {
+            launches.push((call.id, work.id));
+        }
+    }
+    launches
+}

@@ -1,0 +1,199 @@
+//! Converts each trace, dump and log folder on its own.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::{WriteSettings, Written, guard, write_timeline};
+use crate::dataset::{
+    Loader, Observer, Settings, Stage, WAVE_BYTES, nothing_found, notices, split_into_waves,
+};
+use crate::derive::ManualOffset;
+use crate::error::{Error, InFile, Result};
+use crate::input::{self, Discovery, Item, Skipped};
+use crate::model::Notice;
+
+pub struct Batch {
+    units: Vec<Unit>,
+    writing: WriteSettings,
+    pub skipped: Vec<Skipped>,
+    pub failures: Vec<Error>,
+}
+
+struct Unit {
+    input: PathBuf,
+    output: PathBuf,
+    items: Vec<Item>,
+}
+
+pub struct Conversion {
+    pub output: PathBuf,
+    pub sources: usize,
+    pub notices: Vec<Notice>,
+    /// `None` if the input proved to hold nothing to convert.
+    pub written: Option<Written>,
+}
+
+impl Batch {
+    /// Works out every output's name, and refuses clashes before anything is written.
+    pub fn plan(
+        inputs: &[PathBuf],
+        folder: &Path,
+        writing: WriteSettings,
+        gzip: bool,
+    ) -> Result<Self> {
+        let Discovery { items, skipped, failures } = input::discover(inputs)?;
+        let mut grouped: IndexMap<PathBuf, Vec<Item>> = IndexMap::new();
+        items.into_iter().for_each(|item| grouped.entry(item.unit.clone()).or_default().push(item));
+        let extension = format!("{}{}", writing.format.extension(), if gzip { ".gz" } else { "" });
+        let unit = |(input, items): (PathBuf, Vec<Item>)| Unit {
+            output: folder.join(output_name(&input, &items[0].root, &extension)),
+            input,
+            items,
+        };
+        let units: Vec<Unit> = grouped.into_iter().map(unit).collect();
+
+        let input_files: HashSet<PathBuf> = units
+            .iter()
+            .flat_map(|unit| &unit.items)
+            .flat_map(Item::files)
+            .filter_map(|file| file.canonicalize().ok())
+            .collect();
+        let mut claimed = HashMap::new();
+        for Unit { input, output, .. } in &units {
+            if let Some(other) = claimed.insert(output, input) {
+                let message = format!(
+                    "both {} and {} would be written here; convert them apart",
+                    other.display(),
+                    input.display()
+                );
+                return Err(Error::request(message).in_file(output));
+            }
+            let same_input = output.canonicalize().ok().and_then(|path| input_files.get(&path));
+            guard::refuse_input(output, same_input)?;
+            guard::refuse_recording(output, writing.force)?;
+        }
+        if units.is_empty() && failures.is_empty() {
+            return Err(nothing_found(inputs, None));
+        }
+        Ok(Self { units, writing, skipped, failures })
+    }
+
+    /// Clocks are set against one another, so where that is asked for, all inputs are first read
+    /// together. Returns what that showed, and leaves the offsets in `settings`.
+    pub fn settle_clocks(
+        &self,
+        inputs: &[PathBuf],
+        settings: &mut Settings,
+    ) -> Result<Vec<Notice>> {
+        if self.units.len() == 1 || (settings.align.is_none() && settings.offsets.is_empty()) {
+            return Ok(Vec::new());
+        }
+        if let Some(pipe) =
+            self.units.iter().flat_map(|unit| &unit.items).find(|item| item.is_pipe())
+        {
+            let message = "with Options::align or Options::offset several inputs are read twice, which a pipe cannot be";
+            return Err(Error::request(message).in_file(&pipe.path));
+        }
+        let mut loader = Loader::read(
+            input::discover(inputs)?,
+            &Settings { keep_going: true, ..settings.clone() },
+        )?;
+        let added = loader.align(settings)?;
+        let sources = || loader.sources.iter().map(|summary| &summary.source);
+        let mut seen = HashSet::new();
+        let shared: HashSet<_> =
+            sources().map(|source| &source.path).filter(|&path| !seen.insert(path)).collect();
+        let offsets = sources()
+            .zip(added)
+            .map(|(source, by)| ManualOffset::of(source, shared.contains(&source.path), by));
+        settings.offsets = offsets.collect();
+        settings.align = None;
+        Ok(notices::about_clocks(&loader.sources, &loader.intake))
+    }
+
+    /// Converts in parallel, and shows `report` the results in order.
+    pub fn run(
+        self,
+        settings: &Settings,
+        mut report: impl FnMut(Result<Conversion>),
+    ) -> Result<()> {
+        let counter = settings.observer.begin(Stage::Processing, self.units.len())?;
+        let unobserved = Settings { observer: Observer::default(), ..settings.clone() };
+        let is_alone = self.units.len() == 1;
+        let weights = self.units.iter().map(|unit| unit.items.iter().map(|item| item.weight).sum());
+        let waves = split_into_waves(weights, WAVE_BYTES);
+        let mut units = self.units.into_iter();
+        for wave in waves {
+            let wave: Vec<Unit> = units.by_ref().take(wave.len()).collect();
+            let converted = wave
+                .into_par_iter()
+                .with_max_len(1)
+                .map(|unit| unit.convert(&self.writing, &unobserved, is_alone));
+            for result in converted.collect::<Vec<_>>() {
+                report(result);
+                counter.advance()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Unit {
+    fn convert(
+        self,
+        writing: &WriteSettings,
+        settings: &Settings,
+        is_alone: bool,
+    ) -> Result<Conversion> {
+        let Self { input, output, items } = self;
+        let loader = Loader::read(Discovery { items, ..Discovery::default() }, settings)?;
+        let sources = loader.sources.len();
+        if sources == 0 {
+            let intake = &loader.intake;
+            if !intake.failures.is_empty() || intake.skipped.iter().any(|file| file.is_notable) {
+                return Err(loader.why_empty(&[input], settings));
+            }
+            let notices = notices::about_skipped(&intake.skipped);
+            return Ok(Conversion { output, sources, notices, written: None });
+        }
+        // An offset that is meant for another unit is no mistake here.
+        let mut settings = settings.clone();
+        settings.offsets.retain(|offset| {
+            is_alone || loader.sources.iter().any(|summary| offset.applies_to(&summary.source))
+        });
+        let dataset = loader.place(&settings).in_file(&input)?;
+        let mut notices = dataset.notices();
+        let outcome = write_timeline(dataset, &output, writing).in_file(&input)?;
+        notices.extend(outcome.notices);
+        Ok(Conversion { output, sources, notices, written: Some(outcome.written) })
+    }
+}
+
+/// The input's path below `root`, with the output's extension in place of its own.
+fn output_name(input: &Path, root: &Path, extension: &str) -> PathBuf {
+    let own_name = || {
+        input
+            .canonicalize()
+            .ok()
+            .and_then(|path| Some(PathBuf::from(path.file_name()?)))
+            .unwrap_or("trace".into())
+    };
+    let mut name = match input.strip_prefix(root).ok().or(input.file_name().map(Path::new)) {
+        _ if input == Path::new("-") => "stdin".into(),
+        Some(relative) if relative.file_name().is_some() => relative.to_owned(),
+        _ => own_name(),
+    };
+    for known in [&["gz", "zst"][..], &["json", "jsonl"], &["perfetto", "chrome"]] {
+        if !input.is_dir()
+            && name
+                .extension()
+                .is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
+        {
+            name.set_extension("");
+        }
+    }
+    name.with_added_extension(extension)
+}

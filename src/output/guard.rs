@@ -1,0 +1,38 @@
+//! Keeps outputs from replacing what cannot be made again.
+
+use std::path::{Path, PathBuf};
+
+use same_file::Handle;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::input;
+
+/// Nothing overrides this refusal.
+pub fn refuse_input<'a>(
+    output: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(target) = handle(output) else { return Ok(()) };
+    for input in inputs {
+        let opened = if input == Path::new("-") { Handle::stdin().ok() } else { handle(input) };
+        if opened.as_ref() == Some(&target) {
+            let message = "this is one of the inputs, which are never overwritten";
+            return Err(Error::of_kind(ErrorKind::Overwrite, message).in_file(output));
+        }
+    }
+    Ok(())
+}
+
+/// A shell turns `-o *.json` into the first rank's trace as the output, and the rest as inputs.
+pub fn refuse_recording(output: &Path, force: bool) -> Result<()> {
+    if !force && input::is_profilers_file(output) {
+        let message = "a profiler wrote this file; WriteOptions::force replaces it";
+        return Err(Error::of_kind(ErrorKind::Overwrite, message).in_file(output));
+    }
+    Ok(())
+}
+
+fn handle(path: &Path) -> Option<Handle> {
+    // Opening a pipe to compare it would wait for its other end.
+    if path.is_file() { Handle::from_path(path).ok() } else { None }
+}

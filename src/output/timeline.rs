@@ -1,0 +1,197 @@
+//! Writes a dataset as one timeline.
+
+use std::path::Path;
+
+use super::{
+    ChromeJson, Cut, Encoder, Format, Header, OutputFile, PerfettoJson, Pftrace, Piece, Sink, guard,
+};
+use crate::dataset::{Dataset, WAVE_BYTES, notices};
+use crate::derive;
+use crate::error::{Error, Result};
+use crate::model::{Manifest, Nanos, Notice, NoticeKind, Step, Summary};
+
+/// A browser tab has 2 to 4 GB, and Perfetto needs a few times a trace's plain size.
+const BROWSER_JSON_BYTES: u64 = 1 << 30;
+const BROWSER_SLICES: usize = 8_000_000;
+
+const GAPS_CLOSED: &str = "gaps of days between sources were closed to 1 s, since Perfetto would round such times in JSON and drop \
+                           slices; the offsets are recorded in the output, and .pftrace keeps the gaps";
+
+#[derive(Clone, Debug, Default)]
+pub struct WriteSettings {
+    pub format: Format,
+    pub cut: Cut,
+    /// A file that a profiler wrote may be replaced.
+    pub force: bool,
+}
+
+/// What an output holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Written {
+    /// Slices, instants and counter samples, not counting the steps.
+    pub slices: usize,
+    /// Arrows of all kinds.
+    pub arrows: usize,
+    /// Step windows.
+    pub steps: usize,
+}
+
+/// What came of [`Dataset::write`](crate::Dataset::write).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WriteOutcome {
+    /// What the file holds.
+    pub written: Written,
+    /// What was moved, left out or found odd while writing.
+    pub notices: Vec<Notice>,
+}
+
+/// Pass a clone of the dataset to keep it; see [`Dataset::hand_over`].
+pub fn write_timeline(
+    dataset: Dataset,
+    path: &Path,
+    settings: &WriteSettings,
+) -> Result<WriteOutcome> {
+    guard::refuse_input(path, &dataset.intake.files)?;
+    guard::refuse_recording(path, settings.force)?;
+    write_timeline_to(dataset, OutputFile::create(path)?, settings)
+}
+
+pub fn write_timeline_to(
+    dataset: Dataset,
+    file: OutputFile,
+    settings: &WriteSettings,
+) -> Result<WriteOutcome> {
+    let format = settings.format;
+    let mut outcome = WriteOutcome::default();
+    let dataset = close_gaps(dataset, format, &mut outcome.notices);
+    let advice = too_large_advice(&dataset.sources, format);
+    let header = header(&dataset, settings);
+    outcome.written.steps = header.windows.len();
+
+    let mut sink = Sink::new(file)?;
+    let cut = &settings.cut;
+    match format {
+        Format::PerfettoJson => {
+            encode(dataset, cut, PerfettoJson::new(header), &mut sink, &mut outcome)
+        }
+        Format::ChromeJson => {
+            encode(dataset, cut, ChromeJson::new(header), &mut sink, &mut outcome)
+        }
+        Format::Pftrace => encode(dataset, cut, Pftrace::new(header), &mut sink, &mut outcome),
+    }?;
+    if outcome.written.slices == 0 {
+        return Err(Error::request("the cuts leave no event, so nothing was written"));
+    }
+    let is_large_json = format != Format::Pftrace && sink.length > BROWSER_JSON_BYTES;
+    if is_large_json || outcome.written.slices > BROWSER_SLICES {
+        outcome.notices.push(Notice::warning(NoticeKind::Output, advice));
+    }
+    sink.finish()?.commit()?;
+    Ok(outcome)
+}
+
+/// Brings sources that lie days apart together, for the formats that count from the origin in JSON.
+fn close_gaps(dataset: Dataset, format: Format, told: &mut Vec<Notice>) -> Dataset {
+    let keeps_times =
+        format == Format::Pftrace || (format == Format::ChromeJson && dataset.sources.len() == 1);
+    if keeps_times {
+        return dataset;
+    }
+    let Some(offsets) = derive::close_gaps(&dataset.sources, dataset.origin) else {
+        return dataset;
+    };
+    let dataset = dataset.shifted(&offsets);
+    for (summary, offset) in dataset.sources.iter().zip(offsets) {
+        if offset != Nanos::ZERO {
+            told.push(notices::about_offset(&summary.source));
+        }
+    }
+    told.push(Notice::warning(NoticeKind::Clock, GAPS_CLOSED));
+    dataset
+}
+
+fn header(dataset: &Dataset, settings: &WriteSettings) -> Header {
+    let scope = &dataset.scope;
+    let recorded = |step: &Step| {
+        // Protobuf is never read back, so it needs no record of the steps.
+        if settings.format == Format::Pftrace || !scope.has_part_of(step) {
+            return None;
+        }
+        Some(Step { is_partial: !scope.has_whole(step), ..*step })
+    };
+    let is_cut = scope.is_narrow() || settings.cut.drops_anything() || dataset.intake.is_subset;
+    Header {
+        manifest: Manifest::new(&dataset.sources, dataset.origin, is_cut, recorded),
+        origin: dataset.origin,
+        windows: derive::step_windows(&dataset.sources, |step| scope.has_part_of(step)),
+    }
+}
+
+/// One task of encoding. The number is the source's place in its wave.
+enum Task {
+    Declaration(usize),
+    Slices(usize, Piece),
+}
+
+fn encode<E: Encoder>(
+    dataset: Dataset,
+    cut: &Cut,
+    mut encoder: E,
+    sink: &mut Sink,
+    outcome: &mut WriteOutcome,
+) -> Result<()> {
+    let scope = dataset.scope.clone();
+    let mut problems = Vec::new();
+    // A file is written by one thread, so the others need the next wave to work on.
+    dataset.hand_over(
+        WAVE_BYTES / 2,
+        |trace| {
+            cut.apply(trace, &scope);
+            E::plan(trace)
+        },
+        |mut wave| {
+            let mut declarations = Vec::new();
+            let mut tasks = Vec::new();
+            for (place, source) in wave.iter_mut().enumerate() {
+                let trace = &source.trace;
+                let mut declaration = Vec::new();
+                encoder.declare(source.index, trace, &mut source.plan, &mut declaration);
+                declarations.push(declaration);
+                tasks.push(Task::Declaration(place));
+                tasks.extend(Piece::all(trace).map(|piece| Task::Slices(place, piece)));
+
+                outcome.written.slices += trace.slice_count();
+                outcome.written.arrows += trace.launches.len() + trace.flows.len();
+                problems.push((trace.source.clone(), trace.diagnostics.clone()));
+            }
+            sink.write_pieces(&tasks, |task, out| match task {
+                Task::Declaration(place) => out.extend_from_slice(&declarations[*place]),
+                Task::Slices(place, piece) => {
+                    encoder.encode(&wave[*place].trace, &wave[*place].plan, piece, out);
+                }
+            })
+        },
+    )?;
+    let problems: Vec<_> = problems.iter().map(|(source, found)| (source, found)).collect();
+    outcome.notices.extend(notices::about_problems(&problems));
+    sink.write(encoder.ending())
+}
+
+fn too_large_advice(sources: &[Summary], format: Format) -> String {
+    let mut cuts = Vec::new();
+    if format != Format::Pftrace {
+        cuts.push("a .pftrace output".to_owned());
+    }
+    if let Some(Summary { steps, .. }) = sources.first()
+        && steps.len() > 1
+    {
+        cuts.push(format!("Selection::steps {}", steps[steps.len() / 2].number));
+    }
+    if let Some(rank) = sources.get(1).and_then(|second| second.source.rank) {
+        cuts.push(format!("Options::ranks 0-{rank}"));
+    }
+    cuts.push("WriteOptions::drop_python or WriteOptions::gpu_only".into());
+    format!("the output is likely too large for a browser; try {}", cuts.join(", "))
+}

@@ -1,0 +1,102 @@
+//! Words and numbers for people.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use crate::model::Nanos;
+
+/// Whether a character could steer a terminal or reorder a line.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out the active characters.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() })
+        .collect::<String>()
+        .into()
+}
+
+/// At most `width` characters; what is cut off becomes `...`.
+pub fn shorten(text: &str, width: usize) -> String {
+    match text.chars().nth(width) {
+        Some(_) => text.chars().take(width.saturating_sub(3)).chain("...".chars()).collect(),
+        None => text.into(),
+    }
+}
+
+/// A name as it stands in a sentence or on a page, where a few huge ones must not swell it.
+pub fn name(text: &str) -> String {
+    const WIDTH: usize = 200;
+    shorten(&printable(text), WIDTH)
+}
+
+/// `19,805`.
+pub fn grouped(number: impl Into<u128>) -> String {
+    let digits = number.into().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 step`, `2,116 arrows`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// In decimal units, as rates are.
+pub fn size(bytes: u64) -> String {
+    match [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")]
+        .into_iter()
+        .find(|&(unit, _)| bytes as f64 >= unit)
+    {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
+pub fn millis(time: Nanos) -> String {
+    format!("{:.3}", time.as_millis())
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+pub fn rate(gb_per_s: Option<f64>) -> String {
+    or_dash(gb_per_s.map(|rate| format!("{rate:.3}")))
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// The word that JSON has for an enum's value.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(String::from))
+        .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_spelled_out() {
+        assert_eq!(printable("é\x1b[2J\u{9b}\n\u{202e}"), r"é\u{1b}[2J\u{9b}\n\u{202e}");
+    }
+
+    #[test]
+    fn numbers_read_easily() {
+        assert_eq!(
+            [counted(1, "step"), counted(1_002_116, "arrow"), size(25_165_824)],
+            ["1 step", "1,002,116 arrows", "25.2 MB"]
+        );
+    }
+}

@@ -1,0 +1,25 @@
+//! What people see. These catch changes that nobody meant; the figures in them are tested elsewhere
+//! against worked cases. `UPDATE_SNAPSHOTS=1 cargo test snapshots` rewrites them.
+
+use crate::support::*;
+
+#[test]
+fn text_and_html_are_as_they_were() {
+    let scratch = Scratch::new();
+    for (name, arguments) in [
+        ("info.txt", "info data/released/serving.json data/damaged/cut-in-string.json"),
+        ("steps.txt", "steps data/cases/inductor-name --sequence 0"),
+        ("steps-pipeline.txt", "steps examples/paddle"),
+        ("layers.txt", "layers data/released/serving.json --table model"),
+        ("collectives.txt", "collectives data/cases/groups-unnamed"),
+        ("bandwidth.txt", "bandwidth examples/npkit --event NET_SEND --top 3"),
+        ("report.html", "report data/cases/inductor-name -o -"),
+    ] {
+        let printed = scratch.ok(arguments).stdout.replace(env!("CARGO_PKG_VERSION"), "VERSION");
+        let path = repository().join("tests/snapshots").join(name);
+        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+            std::fs::write(&path, &printed).unwrap();
+        }
+        assert_eq!(printed, std::fs::read_to_string(path).unwrap(), "{name}");
+    }
+}
