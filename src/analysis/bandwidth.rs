@@ -63,6 +63,7 @@ pub struct EventTotal {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct TrackTotal {
     pub path: String,
+    pub run: u32,
     pub rank: Option<u32>,
     pub tid: u64,
     #[serde(flatten)]
@@ -74,6 +75,7 @@ pub struct TrackTotal {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Span {
+    pub run: u32,
     pub rank: Option<u32>,
     pub tid: u64,
     pub start_us: Nanos,
@@ -84,6 +86,7 @@ pub struct Span {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Series {
+    pub run: u32,
     pub rank: Option<u32>,
     pub start_us: Nanos,
     pub interval_us: Nanos,
@@ -112,14 +115,16 @@ impl Outcome for BandwidthResult {
             .with("spans", |track| track.total.spans)
             .with("bytes", |track| Bytes(track.total.bytes))
             .with("time_us", |track| track.total.time_us)
-            .with("gb_per_s", |track| track.total.gb_per_s.map(Rate));
+            .with("gb_per_s", |track| track.total.gb_per_s.map(Rate))
+            .with("run", |track| track.run);
         let longest = Table::of("longest", &self.longest)
             .with("rank", |span| span.rank)
             .with("tid", |span| span.tid)
             .with("start_us", |span| span.start_us)
             .with("time_us", |span| span.time_us)
             .with("bytes", |span| Bytes(span.bytes))
-            .with("gb_per_s", |span| span.gb_per_s.map(Rate));
+            .with("gb_per_s", |span| span.gb_per_s.map(Rate))
+            .with("run", |span| span.run);
         vec![events.finish(), tracks.finish(), longest.finish()]
     }
 }
@@ -153,6 +158,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
         event.as_ref().is_some_and(|event| transfer_stem(name).eq_ignore_ascii_case(event))
     });
     let tid = |track: &Track| track.id.parse::<u64>().unwrap_or(0);
+    let run = trace.source.run;
     let rank = trace.source.rank;
     let (mut totals, mut tracks, mut chosen) =
         (trace.strings.table(|_| Traffic::default()), Vec::new(), Vec::new());
@@ -163,6 +169,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
     {
         let mut row = TrackTotal {
             path: trace.source.path_text(),
+            run,
             rank,
             tid: tid(track),
             total: Traffic::default(),
@@ -185,6 +192,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
         .map_err(|error| error.in_file(&trace.source.path))?;
     chosen.sort_by_key(|&(tid, span)| (Reverse(span.length), span.start, tid));
     let describe = |&(tid, span): &(u64, &Slice)| Span {
+        run,
         rank,
         tid,
         start_us: span.start - origin,
@@ -203,6 +211,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
         longest: chosen.iter().take(query.longest).map(describe).collect(),
         series: series
             .map(|(start, gb_per_s)| Series {
+                run,
                 rank,
                 start_us: start - origin,
                 interval_us: query.interval,

@@ -1,6 +1,6 @@
 //! What is in each source, what is wrong with it, and what to do about that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,21 +8,37 @@ use serde::Serialize;
 use super::table::Table;
 use super::{Outcome, layers, steps};
 use crate::dataset::{Dataset, View};
+use crate::derive::sources_by_run;
 use crate::error::Result;
 use crate::input::torch::has_shapes;
 use crate::model::{
-    Diagnostic, Diagnostics, Kind, Nanos, Position, Problem, RankOrigin, Severity, Shape,
+    Diagnostic, Diagnostics, Interval, Kind, Nanos, NumberSet, Position, Problem, RankOrigin,
+    Severity, Shape, Summary,
 };
 use crate::text::word;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct InfoResult {
+    pub runs: Vec<RunInfo>,
     pub sources: Vec<SourceInfo>,
     /// Inputs that could not be read.
     pub failed: Vec<FileNote>,
     pub skipped: Vec<FileNote>,
     /// About the sources together.
     pub warnings: Vec<String>,
+}
+
+/// What one job recorded together.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct RunInfo {
+    pub run: u32,
+    pub ranks: Vec<u32>,
+    /// The steps' numbers.
+    pub steps: Vec<u64>,
+    pub start_us: Nanos,
+    pub end_us: Nanos,
+    /// The file or the folder that holds all of its sources.
+    pub path: String,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -35,6 +51,7 @@ pub struct FileNote {
 pub struct SourceInfo {
     pub path: String,
     pub format: &'static str,
+    pub run: u32,
     pub rank: Option<u32>,
     pub rank_from: RankOrigin,
     pub world_size: Option<u32>,
@@ -104,8 +121,38 @@ impl Outcome for InfoResult {
                 rows.map(|row| format!("{}={}", word(row.kind), row.count))
                     .collect::<Vec<_>>()
                     .join(" ")
-            });
-        vec![table.finish()]
+            })
+            .with("run", |source| source.run);
+        vec![table.finish(), runs_table(&self.runs)]
+    }
+}
+
+pub fn runs_table(runs: &[RunInfo]) -> Table {
+    Table::of("runs", runs)
+        .with("run", |run| run.run)
+        .with("ranks", |run| NumberSet::of(run.ranks.iter().copied().map(u64::from)).to_string())
+        .with("steps", |run| NumberSet::of(run.steps.iter().copied()).to_string())
+        .with("start_us", |run| run.start_us)
+        .with("end_us", |run| run.end_us)
+        .with("path", |run| &run.path)
+        .finish()
+}
+
+fn describe_run(sources: &[Summary]) -> RunInfo {
+    let extents = sources.iter().map(|summary| summary.extent);
+    let extent = extents.reduce(Interval::hull).unwrap_or_default();
+    let steps = sources.iter().flat_map(|summary| &summary.steps);
+    let numbers: BTreeSet<u64> = steps.map(|step| step.number).collect();
+    let mut folders = sources[0].source.path.ancestors();
+    let shared =
+        folders.find(|path| sources.iter().all(|other| other.source.path.starts_with(path)));
+    RunInfo {
+        run: sources[0].source.run,
+        ranks: sources.iter().filter_map(|summary| summary.source.rank).collect(),
+        steps: numbers.into_iter().collect(),
+        start_us: extent.start,
+        end_us: extent.end,
+        path: shared.unwrap_or("".as_ref()).to_string_lossy().into(),
     }
 }
 
@@ -124,7 +171,9 @@ pub fn run(dataset: &Dataset) -> Result<InfoResult> {
         path: file.path.to_string_lossy().into(),
         reason: file.reason.clone(),
     });
+    let runs = sources_by_run(&dataset.sources).into_iter();
     Ok(InfoResult {
+        runs: runs.map(|run| describe_run(&dataset.sources[run])).collect(),
         sources,
         failed: failed.collect(),
         skipped: skipped.collect(),
@@ -157,6 +206,7 @@ fn describe(view: View) -> SourceInfo {
     SourceInfo {
         path: source.path_text(),
         format: source.format,
+        run: source.run,
         rank: source.rank,
         rank_from: source.rank_origin,
         world_size: source.world_size,

@@ -39,9 +39,44 @@ pub fn union_length(intervals: impl Iterator<Item = Interval>) -> Nanos {
     intervals.map(new_part).sum()
 }
 
+/// The standard deviation that normal noise would need to give these deviations. Outliers do not
+/// move it.
+pub fn noise(deviations: &[Nanos]) -> Nanos {
+    const MEDIAN_TO_DEVIATION: f64 = 1.4826;
+    let mut sizes: Vec<Nanos> = deviations.iter().map(|deviation| deviation.abs()).collect();
+    Nanos::median(&mut sizes).times(MEDIAN_TO_DEVIATION)
+}
+
+/// Gives each of some values the median of the others, without sorting them again.
+pub struct OthersMedian(Vec<Nanos>);
+
+impl OthersMedian {
+    pub fn new(values: impl IntoIterator<Item = Nanos>) -> Self {
+        let mut values: Vec<Nanos> = values.into_iter().collect();
+        values.sort_unstable();
+        Self(values)
+    }
+
+    /// `own` is one of the values. `None` if it is the only one.
+    pub fn without(&self, own: Nanos) -> Option<Nanos> {
+        let others = self.0.len().checked_sub(1).filter(|&others| others > 0)?;
+        let skipped = self.0.partition_point(|&value| value < own);
+        let other = |index: usize| self.0[if index < skipped { index } else { index + 1 }];
+        Some(Nanos::median(&mut [other((others - 1) / 2), other(others / 2)]))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_has_no_say_in_the_median_of_the_others() {
+        let values = OthersMedian::new([1, 2, 4, 10].map(Nanos::new));
+        let medians = [1, 2, 4, 10].map(|own| values.without(Nanos::new(own)).unwrap());
+        assert_eq!(medians, [4, 4, 2, 2].map(Nanos::new));
+        assert_eq!(OthersMedian::new([Nanos::ZERO]).without(Nanos::ZERO), None);
+    }
 
     #[test]
     fn overlap_counts_once() {

@@ -130,6 +130,11 @@ impl<R: Copy> TableBuilder<R> {
         self
     }
 
+    /// For a table that people read, where a column that says nothing is better left out.
+    pub fn with_if<C: Cell>(self, is_wanted: bool, name: &str, cell: impl Fn(R) -> C) -> Self {
+        if is_wanted { self.with(name, cell) } else { self }
+    }
+
     pub fn finish(self) -> Table {
         self.table
     }

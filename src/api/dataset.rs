@@ -45,7 +45,7 @@ impl Dataset {
         self.0.clone().select(&selection.0).map(Self)
     }
 
-    /// The sources, in the order of their ranks.
+    /// The sources, by run and then by rank.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = Source<'_>> {
         self.0.sources.iter().map(|summary| Source(&summary.source))
     }

@@ -35,6 +35,13 @@ impl Options {
         self
     }
 
+    /// Keeps only these runs. They are numbered from 0, in the order of their starts.
+    #[must_use]
+    pub fn runs(mut self, runs: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        self.0.runs = Some(runs.into_iter().collect());
+        self
+    }
+
     /// Keeps only the steps with these numbers, with the GPU work that they launched.
     #[must_use]
     pub fn steps(mut self, steps: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {

@@ -15,6 +15,11 @@ impl<'a> Source<'a> {
         &self.0.path
     }
 
+    /// What one job recorded together is a run. They are numbered from 0, by their starts.
+    pub fn run(self) -> u32 {
+        self.0.run
+    }
+
     /// `None` for a helper process, such as vLLM's front end.
     pub fn rank(self) -> Option<u32> {
         self.0.rank

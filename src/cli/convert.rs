@@ -39,7 +39,7 @@ impl Convert {
         for error in &batch.failures {
             tracing::error!("{error}");
         }
-        console::tell(batch.settle_clocks(paths, &mut settings)?);
+        console::tell(batch.survey(paths, &mut settings)?);
 
         let mut done = 0;
         let mut failed = batch.failures.len();

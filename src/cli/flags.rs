@@ -54,6 +54,9 @@ pub struct Inputs {
     /// Keep only these ranks, such as 0,4-7
     #[arg(long, alias = "rank", value_name = "LIST", help_heading = "Cuts")]
     ranks: Option<NumberSet>,
+    /// Keep only these runs, such as 0,2; `info` lists them
+    #[arg(long, alias = "run", value_name = "LIST", help_heading = "Cuts")]
+    runs: Option<NumberSet>,
 }
 
 impl Inputs {
@@ -70,6 +73,7 @@ impl Inputs {
                 .or(self.graph_launches.map(StepRule::GraphLaunches))
                 .unwrap_or_default(),
             ranks: self.ranks.clone(),
+            runs: self.runs.clone(),
             strict: self.strict,
             keep_going: self.keep_going,
             observer: console::progress_bar(),

@@ -9,6 +9,7 @@ use super::console;
 use crate::compat;
 use crate::dataset::Settings;
 use crate::input::{EventIds, ReadOptions};
+use crate::model::NumberSet;
 
 /// Do the job of npkit_trace_generator.py, with its flags and file names
 #[derive(Args)]
@@ -32,6 +33,9 @@ pub struct Npkit {
     #[arg(long = "gpu_run_stats", value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_value = "False", default_missing_value = "True", hide_possible_values = true)]
     statistics: bool,
+    /// Keep only these runs, such as 0,2; `info` lists them
+    #[arg(long, value_name = "LIST")]
+    runs: Option<NumberSet>,
     /// Fail on any repair or loss
     #[arg(long)]
     strict: bool,
@@ -44,6 +48,7 @@ impl Npkit {
         let settings = Settings {
             read,
             strict: self.strict,
+            runs: self.runs,
             observer: console::progress_bar(),
             ..Settings::default()
         };

@@ -7,6 +7,7 @@ use clap::Args;
 use super::console;
 use crate::compat::{self, LogChoice};
 use crate::dataset::Settings;
+use crate::model::NumberSet;
 
 /// Do the job of Paddle's profiler_helper_static.py, with its flags and file names
 #[derive(Args)]
@@ -23,6 +24,9 @@ pub struct Paddle {
     /// The logs are in machine0, machine1 and so on
     #[arg(long = "multi_machine", alias = "multi-machine")]
     multi_machine: bool,
+    /// Keep only these runs, such as 0,2; `info` lists them
+    #[arg(long, value_name = "LIST")]
+    runs: Option<NumberSet>,
     /// Fail on any repair or loss
     #[arg(long)]
     strict: bool,
@@ -32,6 +36,7 @@ impl Paddle {
     pub fn run(self) -> anyhow::Result<()> {
         let settings = Settings {
             strict: self.strict,
+            runs: self.runs,
             observer: console::progress_bar(),
             ..Settings::default()
         };

@@ -15,7 +15,6 @@ use crate::input::{self, Discovery};
 use crate::model::{Notice, Trace};
 use crate::output::{Layout, OutputFile, Sink, Written, guard};
 use paddle_files::{PaddleRow, PaddleStyle};
-use paddle_logs::PaddleLog;
 
 /// What a script's stand-in did.
 pub struct Outcome {
@@ -38,19 +37,25 @@ pub fn run_paddle_script(
     let windows = derive::step_windows(&dataset.sources, |_| true);
     let layouts: Vec<Layout> =
         traces.iter().map(|trace| Layout::new(trace, &[])).collect::<Result<_>>()?;
-    let (no_jobs, width) =
-        (Trace::default(), logs.iter().map(|log| log.position + 1).max().unwrap_or(0));
-    let row = |log: &PaddleLog| {
-        let read = traces.iter().position(|trace| trace.source.path == log.path);
-        PaddleRow {
-            trace: read.map_or(&no_jobs, |index| &*traces[index]),
-            lanes: read.map_or(&[], |index| &layouts[index].lanes[0]),
+    let no_jobs = Trace::default();
+    let width = logs.iter().map(|log| log.position + 1).max().unwrap_or(0);
+    let mut rows = Vec::new();
+    for log in &logs {
+        let empty = PaddleRow {
+            trace: &no_jobs,
+            lanes: &[],
             machine: log.machine,
             device: log.device,
             number: log.machine.unwrap_or(0) as usize * width + log.position,
+        };
+        rows.push(empty);
+        // All runs of a log share its row.
+        for (trace, layout) in traces.iter().zip(&layouts) {
+            if trace.source.path == log.path {
+                rows.push(PaddleRow { trace, lanes: &layout.lanes[0], ..empty });
+            }
         }
-    };
-    let rows: Vec<PaddleRow> = logs.iter().map(row).collect();
+    }
     let write = |name: &str, style| {
         finished_file(&dataset, &folder.join(name), |sink| {
             paddle_files::write_paddle_profile(sink, style, &rows, &windows)

@@ -18,7 +18,8 @@ pub enum PaddleStyle {
     Perfetto,
 }
 
-/// One device's log.
+/// One run of a device's log.
+#[derive(Clone, Copy)]
 pub struct PaddleRow<'a> {
     pub trace: &'a Trace,
     /// The lane of each job.
@@ -99,6 +100,7 @@ pub fn write_paddle_profile(
         }
     }
     names.sort();
+    names.dedup();
     for (tid, name) in names.iter().filter(|_| style == PaddleStyle::Perfetto) {
         let event = json!({"ph": "M", "cat": "__metadata", "name": "thread_name", "pid": 0, "tid": tid, "ts": 0, "args": {"name": name}});
         rest += &format!(",\n{event}");

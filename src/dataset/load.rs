@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::store::{Parked, Store};
 use super::{Intake, Settings, Stage, WAVE_BYTES, split_into_waves};
-use crate::derive;
+use crate::derive::{self, Matching};
 use crate::error::{Error, Result};
 use crate::input::{Discovery, Item, Skipped};
 use crate::model::{Notice, NoticeKind, NumberSet, Summary, Trace};
@@ -16,8 +17,9 @@ const HELD_BYTES: usize = 180 << 20;
 
 /// A dataset in the making: its sources are read, and not yet placed in time.
 pub struct Loader {
-    /// In the order of ranks.
+    /// By run, and then by rank.
     pub sources: Vec<Summary>,
+    pub matching: Matching,
     pub intake: Intake,
     pub(super) parked: Vec<Parked>,
 }
@@ -70,14 +72,16 @@ impl Loader {
         }
         drop_empty(&mut read, settings, &mut intake)?;
 
-        // Sources without a rank come last.
-        read.sort_by_key(|source| {
-            let rank = source.summary.source.rank;
-            (rank.is_none(), rank)
+        settle_runs(&mut read, settings, &mut intake)?;
+
+        // Within a run, sources without a rank come last.
+        read.sort_by_key(|ReadSource { summary, .. }| {
+            (summary.source.run, summary.source.rank.is_none(), summary.source.rank)
         });
-        let (sources, parked) =
+        let (mut sources, parked): (Vec<Summary>, _) =
             read.into_iter().map(|source| (source.summary, source.parked)).unzip();
-        Ok(Self { sources, intake, parked })
+        derive::qualify_labels(&mut sources);
+        Ok(Self { matching: Matching::new(&sources), sources, intake, parked })
     }
 
     /// The most telling reason why no source is left.
@@ -101,19 +105,61 @@ impl Loader {
                 let text = format!("Options::ranks: there is no rank {unmet}");
                 warnings.push(Notice::warning(NoticeKind::Selection, text));
             }
-        } else if let Some((world_size, gaps)) = derive::missing_ranks(&self.sources) {
+            return;
+        }
+        let runs = derive::sources_by_run(&self.sources);
+        let mut runs_by_text: IndexMap<String, Vec<u64>> = IndexMap::new();
+        for run in &runs {
+            let sources = &self.sources[run.clone()];
+            let Some((world_size, gaps)) = derive::missing_ranks(sources) else { continue };
             let ranks: NumberSet = gaps
                 .into_iter()
                 .map(|gap| u64::from(*gap.start())..=u64::from(*gap.end()))
                 .collect();
-            warnings.push(Notice::warning(NoticeKind::LeftOut, match world_size {
+            let text = match world_size {
                 Some(size) => format!("the job had {size} ranks; missing here: {ranks}"),
                 None => format!(
                     "ranks {ranks} are missing; bubbles are measured against the stages here alone"
                 ),
-            }));
+            };
+            runs_by_text.entry(text).or_default().push(sources[0].source.run.into());
+        }
+        for (mut text, numbers) in runs_by_text {
+            if runs.len() > 1 {
+                text = format!("run {}: {text}", NumberSet::of(numbers));
+            }
+            warnings.push(Notice::warning(NoticeKind::LeftOut, text));
         }
     }
+}
+
+/// Gives each source its run, and keeps those of the runs that are wanted.
+fn settle_runs(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Intake) -> Result<()> {
+    let summaries: Vec<&Summary> = read.iter().map(|source| &source.summary).collect();
+    let found = derive::find_runs(&summaries);
+    for (ReadSource { summary, .. }, run) in read.iter_mut().zip(found) {
+        let key = (summary.source.path.clone(), summary.recorded_extent().start);
+        let known = settings.known_runs.as_ref().and_then(|known| known.get(&key));
+        summary.source.run = known.copied().unwrap_or(run);
+    }
+    let Some(wanted) = &settings.runs else { return Ok(()) };
+    let mut present: Vec<u64> =
+        read.iter().map(|source| source.summary.source.run.into()).collect();
+    present.sort_unstable();
+    read.retain(|source| wanted.contains(source.summary.source.run));
+    // Where inputs are read one by one, the wanted run may be in another.
+    if settings.known_runs.is_none()
+        && !present.is_empty()
+        && let Some(unmet) = wanted.unmet_by(&present)
+    {
+        let present = NumberSet::of(present);
+        let text = format!("Options::runs {unmet} selects nothing: the inputs have runs {present}");
+        if read.is_empty() {
+            return Err(Error::request(text));
+        }
+        intake.warnings.push(Notice::warning(NoticeKind::Selection, text));
+    }
+    Ok(())
 }
 
 /// Reads the items a wave at a time, and parks what they hold.
@@ -187,12 +233,11 @@ fn too_strict(what: &str) -> Error {
 /// Drops the sources that only repeat another.
 fn drop_copies(read: &mut Vec<ReadSource>, intake: &mut Intake) {
     let summaries: Vec<&Summary> = read.iter().map(|source| &source.summary).collect();
-    let are_copies = derive::copies_beside_originals(&summaries);
-    for (source, is_copy) in std::mem::take(read).into_iter().zip(are_copies) {
-        if is_copy {
-            let copy = &source.summary.source;
-            let reason = format!("its copy of {}, which is an input too", copy.name());
-            intake.skipped.push(Skipped::new(&copy.path, reason));
+    let originals = derive::find_copies(&summaries);
+    for (source, original) in std::mem::take(read).into_iter().zip(originals) {
+        if let Some(original) = original {
+            let reason = format!("its copy of {original}, which is an input too");
+            intake.skipped.push(Skipped::new(&source.summary.source.path, reason));
         } else {
             read.push(source);
         }

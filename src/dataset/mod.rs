@@ -12,6 +12,7 @@ mod scope;
 mod store;
 mod waves;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub use progress::{Observer, Progress, Stage};
 pub use scope::{Scope, Selection, View};
 pub use waves::{WAVE_BYTES, split_into_waves};
 
-use crate::derive::{Estimate, ManualOffset, StepRule};
+use crate::derive::{Estimate, ManualOffset, Matching, StepRule, sources_by_run};
 use crate::error::{Error, Result};
 use crate::input::{self, ReadOptions, Skipped};
 use crate::model::{Nanos, Notice, NoticeKind, NumberSet, Summary};
@@ -33,6 +34,10 @@ pub struct Settings {
     pub read: ReadOptions,
     pub step_rule: StepRule,
     pub ranks: Option<NumberSet>,
+    pub runs: Option<NumberSet>,
+    /// For inputs that are read one by one: the runs that were found among all of them. A source is
+    /// known by its path and its recorded start.
+    pub known_runs: Option<Arc<HashMap<(PathBuf, Nanos), u32>>>,
     pub selection: Selection,
     pub align: Option<Align>,
     pub offsets: Vec<ManualOffset>,
@@ -46,8 +51,9 @@ pub struct Settings {
 /// A clone shares the sources, and costs next to nothing.
 #[derive(Clone, Debug)]
 pub struct Dataset {
-    /// In the order of ranks.
+    /// By run, and then by rank.
     pub sources: Arc<Vec<Summary>>,
+    pub matching: Arc<Matching>,
     /// The timeline's start.
     pub origin: Nanos,
     pub scope: Scope,
@@ -142,14 +148,26 @@ impl Dataset {
         for (summary, &offset) in sources.iter_mut().zip(offsets) {
             summary.shift(offset);
         }
-        self.origin = place::settle_times(sources);
+        self.origin = place::settle_times(sources, &self.matching);
         self.scope = Scope::new(&self.scope.selection, self.origin);
         self
+    }
+
+    pub fn has_several_runs(&self) -> bool {
+        let run = |summary: &Summary| summary.source.run;
+        self.sources.first().map(run) != self.sources.last().map(run)
     }
 
     /// All that there is to say about the inputs.
     pub fn notices(&self) -> Vec<Notice> {
         let mut all = notices::about_intake(&self.sources, &self.intake);
+        if self.has_several_runs() {
+            let count = sources_by_run(&self.sources).len();
+            let text = format!(
+                "the inputs hold {count} runs; `info` lists them, and Options::runs chooses"
+            );
+            all.push(Notice::remark(NoticeKind::Content, text));
+        }
         if let Some((_, message)) = self.unmet_steps() {
             all.push(Notice::warning(NoticeKind::Selection, message));
         }

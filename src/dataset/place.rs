@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Dataset, Loader, Scope, Selection, Settings, waves};
-use crate::derive;
+use crate::derive::{self, Matching};
 use crate::error::{Error, Result};
 use crate::model::{Nanos, Notice, NoticeKind, Summary};
 
@@ -20,8 +20,8 @@ pub enum Align {
 }
 
 /// Joins the steps across sources, and returns the timeline's start.
-pub(super) fn settle_times(sources: &mut [Summary]) -> Nanos {
-    derive::merge_steps(sources);
+pub(super) fn settle_times(sources: &mut [Summary], matching: &Matching) -> Nanos {
+    derive::merge_steps(sources, matching);
     // In an output that was cut, a step can start before every event.
     let steps = sources.iter().filter_map(|summary| summary.steps.first());
     let events = sources.iter().map(|summary| summary.extent.start);
@@ -34,7 +34,10 @@ impl Loader {
     /// Puts the sources on one timeline.
     pub fn place(mut self, settings: &Settings) -> Result<Dataset> {
         self.align(settings)?;
-        if let Some((earlier, later, gap)) = derive::gap_between_ranks(&self.sources) {
+        let mut runs = derive::sources_by_run(&self.sources).into_iter();
+        if let Some((earlier, later, gap)) =
+            runs.find_map(|run| derive::gap_between_ranks(&self.sources[run]))
+        {
             self.warn(format!(
                 "the sources do not overlap in time: {} starts {gap} after {} ends. They are of different runs, or their clocks \
                  disagree; see Options::align and Options::offset",
@@ -47,7 +50,7 @@ impl Loader {
 
     /// Takes the sources' times as they now are.
     pub fn finish(mut self, settings: &Settings) -> Dataset {
-        let origin = settle_times(&mut self.sources);
+        let origin = settle_times(&mut self.sources, &self.matching);
         // This is the last moment at which a held trace can be changed without a copy.
         self.parked.par_iter_mut().zip(&self.sources).for_each(|(parked, summary)| {
             if let Some(trace) = parked.held_mut() {
@@ -56,6 +59,7 @@ impl Loader {
         });
         Dataset {
             sources: Arc::new(self.sources),
+            matching: Arc::new(self.matching),
             origin,
             scope: Scope::new(&Selection::default(), origin),
             intake: Arc::new(self.intake),
@@ -79,7 +83,7 @@ impl Loader {
                     self.sources.iter().map(|summary| reference - summary.extent.start).collect();
             }
             Some(Align::Collectives) => {
-                let estimates = derive::estimate_offsets(&self.sources);
+                let estimates = derive::estimate_offsets(&self.sources, &self.matching.matches);
                 if estimates.iter().any(|estimate| estimate.anchors > 0) {
                     offsets = estimates.iter().map(|estimate| estimate.offset).collect();
                     self.intake.estimates = Some(estimates);
@@ -99,9 +103,13 @@ impl Loader {
                     manual.text
                 )));
             }
-            chosen.into_iter().for_each(|index| offsets[index] = manual.by);
+            for index in chosen {
+                offsets[index] = manual.by;
+            }
         }
-        self.sources.iter_mut().zip(&offsets).for_each(|(summary, &offset)| summary.shift(offset));
+        for (summary, &offset) in self.sources.iter_mut().zip(&offsets) {
+            summary.shift(offset);
+        }
         if settings.align.is_none() && self.sources.len() > 1 {
             self.check_clocks();
         }
@@ -121,7 +129,7 @@ impl Loader {
     }
 
     fn check_clocks(&mut self) {
-        let estimates = derive::estimate_offsets(&self.sources);
+        let estimates = derive::estimate_offsets(&self.sources, &self.matching.matches);
         let significant =
             self.sources.iter().zip(&estimates).filter(|(_, estimate)| estimate.is_significant);
         if let Some((summary, estimate)) =

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use super::match_collectives;
+use super::Match;
 use crate::model::{CollectiveKind, Nanos, Summary};
 
 /// Members of one collective end this close together even on a slow network.
@@ -38,9 +38,9 @@ struct Link {
 }
 
 /// One estimate for each source. `sources` is in the order of ranks.
-pub fn estimate_offsets(sources: &[Summary]) -> Vec<Estimate> {
+pub fn estimate_offsets(sources: &[Summary], matches: &[Match]) -> Vec<Estimate> {
     let clocks = clock_of_each(sources);
-    let mut links = links_between(sources, &clocks);
+    let mut links = links_between(sources, matches, &clocks);
     let mut estimates: HashMap<usize, Estimate> = HashMap::new();
     for &reference in &clocks {
         if estimates.contains_key(&reference) {
@@ -70,15 +70,17 @@ pub fn estimate_offsets(sources: &[Summary]) -> Vec<Estimate> {
     clocks.iter().map(|clock| estimates[clock]).collect()
 }
 
-/// Sources of one host share a clock, as do the files of one rank. A clock is known by its first source.
+/// Within a run, the sources of one host share a clock. A clock is known by its first source.
 fn clock_of_each(sources: &[Summary]) -> Vec<usize> {
-    let mut first = HashMap::new();
-    let clock = |(index, Summary { source, .. }): (usize, &Summary)| {
-        *first
-            .entry((source.host.clone(), source.host.is_none().then_some(source.rank)))
-            .or_insert(index)
-    };
-    sources.iter().enumerate().map(clock).collect()
+    let mut first_of_host = HashMap::new();
+    let mut clocks = Vec::new();
+    for (index, Summary { source, .. }) in sources.iter().enumerate() {
+        clocks.push(match &source.host {
+            Some(host) => *first_of_host.entry((source.run, host)).or_insert(index),
+            None => index,
+        });
+    }
+    clocks
 }
 
 /// What one collective says about two clocks.
@@ -90,19 +92,30 @@ struct Anchor {
 }
 
 /// The sound links from each clock.
-fn links_between(sources: &[Summary], clocks: &[usize]) -> HashMap<usize, Vec<Link>> {
+fn links_between(
+    sources: &[Summary],
+    matches: &[Match],
+    clocks: &[usize],
+) -> HashMap<usize, Vec<Link>> {
     let mut pairs: BTreeMap<(usize, usize), Vec<Anchor>> = BTreeMap::new();
-    for members in &match_collectives(sources, CollectiveKind::ends_together) {
-        let Some(first) = members.iter().min_by_key(|member| clocks[member.source]) else {
+    for Match { members, .. } in matches {
+        let first = members.iter().min_by_key(|member| clocks[member.source()]);
+        let first = first.expect("a match has a member");
+        let ours = first.call(sources);
+        if !ours.kind.ends_together() {
             continue;
-        };
-        for other in members.iter().filter(|other| clocks[other.source] != clocks[first.source]) {
-            let (ours, theirs) = (first.call.time, other.call.time);
-            pairs.entry((clocks[first.source], clocks[other.source])).or_default().push(Anchor {
-                is_all_reduce: first.call.kind == CollectiveKind::AllReduce,
-                is_numbered: first.call.sequence.is_some(),
-                end_difference: ours.end - theirs.end,
-                transfer: ours.length().min(theirs.length()),
+        }
+        for other in members {
+            let key = (clocks[first.source()], clocks[other.source()]);
+            if key.0 == key.1 {
+                continue;
+            }
+            let theirs = other.call(sources);
+            pairs.entry(key).or_default().push(Anchor {
+                is_all_reduce: ours.kind == CollectiveKind::AllReduce,
+                is_numbered: ours.sequence.is_some(),
+                end_difference: ours.time.end - theirs.time.end,
+                transfer: ours.time.length().min(theirs.time.length()),
             });
         }
     }

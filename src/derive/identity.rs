@@ -4,34 +4,52 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use crate::input::{file_name, folder_of, lower_case_name, natural_order};
+use crate::input::{file_name, folder_of, lower_case_name, natural_order, without_compression};
 use crate::model::{Interval, RankOrigin, Source, Summary};
 
-/// For each source, whether it was read back from our output while its original, in the same
-/// folder, is a source too.
-pub fn copies_beside_originals(sources: &[&Summary]) -> Vec<bool> {
-    let recorded = |summary: &Summary| summary.extent.shifted(-summary.source.offset);
+/// For each source that only repeats another in its folder, the name of that other.
+pub fn find_copies(sources: &[&Summary]) -> Vec<Option<String>> {
     let mut originals: HashMap<(&Path, String), Vec<Interval>> = HashMap::new();
-    for summary @ Summary { source, .. } in sources {
+    // A file and its compressed copy. Compressing may have been cut short, so the fuller is kept.
+    let mut fullest: HashMap<_, usize> = HashMap::new();
+    let twin_key = |summary: &Summary| {
+        let source = &summary.source;
+        let name = without_compression(&lower_case_name(&source.path)).to_owned();
+        (folder_of(&source.path).to_owned(), name, source.rank, summary.recorded_extent().start)
+    };
+    for (index, summary) in sources.iter().enumerate() {
+        let source = &summary.source;
         if source.original_name.is_none() {
-            originals
-                .entry((folder_of(&source.path), source.name()))
-                .or_default()
-                .push(recorded(summary));
+            let key = (folder_of(&source.path), source.name());
+            originals.entry(key).or_default().push(summary.recorded_extent());
+        }
+        let kept = fullest.entry(twin_key(summary)).or_insert(index);
+        if summary.slices > sources[*kept].slices {
+            *kept = index;
         }
     }
-    let is_copy = |summary @ Summary { source, .. }: &&Summary| {
-        let named = source.original_name.clone().map(|name| (folder_of(&source.path), name));
-        let times = named.and_then(|key| originals.get(&key));
-        times.is_some_and(|times| times.iter().any(|time| time.encloses(recorded(summary))))
-    };
-    sources.iter().map(is_copy).collect()
+
+    let mut copies = Vec::new();
+    for summary in sources {
+        let source = &summary.source;
+        let twin = &sources[fullest[&twin_key(summary)]].source.path;
+        if *twin != source.path {
+            copies.push(Some(twin.file_name().unwrap_or_default().to_string_lossy().into_owned()));
+            continue;
+        }
+        let key = source.original_name.clone().map(|name| (folder_of(&source.path), name));
+        let times = key.and_then(|key| originals.get(&key)).map_or(&[][..], Vec::as_slice);
+        let was_read_back = times.iter().any(|time| time.encloses(summary.recorded_extent()));
+        copies.push(was_read_back.then(|| source.name()));
+    }
+    copies
 }
 
-/// Gives each source without a rank the lowest one that is free, and tells apart the sources
-/// that share one. `sources` is in natural order. Files that were left out keep their ranks:
-/// `unread` holds those that are known, and `failed` the files that could not be read.
+/// Gives each source without a rank the number that ends its name, or else the lowest one that is
+/// free. `sources` is in natural order. Files that were left out keep their ranks: `unread` holds
+/// those that are known, and `failed` the files that could not be read.
 pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec<&Path>) {
+    rank_by_suffix(sources);
     let named_rank = |path: &Path| file_name::rank(&lower_case_name(path));
     let taken: HashSet<u32> = (sources.iter().filter_map(|source| source.rank))
         .chain(unread.iter().copied())
@@ -46,41 +64,67 @@ pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec
             free.next();
         }
         if source.rank_origin == RankOrigin::Order {
-            source.rank = match file_name::worker(&source.path) {
+            // One worker's profiling cycles, and the runs in one log, are of one rank.
+            let worker = file_name::worker(&source.path)
+                .or_else(|| source.original_name.is_none().then(|| source.path.clone()));
+            source.rank = match worker {
                 Some(worker) => *workers.entry(worker).or_insert_with(|| free.next()),
                 None => free.next(),
             };
         }
     }
-    let mut by_rank: HashMap<Option<u32>, Vec<usize>> = HashMap::new();
+}
+
+/// A number that ends a name is a rank if another name differs from it in nothing else.
+fn rank_by_suffix(sources: &mut [&mut Source]) {
+    let mut by_stem: HashMap<String, Vec<(usize, u32)>> = HashMap::new();
     for (index, source) in sources.iter().enumerate() {
-        by_rank.entry(source.rank).or_default().push(index);
+        if source.rank.is_none()
+            && source.rank_origin == RankOrigin::Order
+            && let Some((stem, number)) = file_name::numbered(&source.name().to_lowercase())
+        {
+            by_stem.entry(stem.to_owned()).or_default().push((index, number));
+        }
     }
-    for sharing in by_rank.values().filter(|sharing| sharing.len() > 1) {
-        let qualifiers =
-            tell_apart(&sharing.iter().map(|&index| &*sources[index]).collect::<Vec<_>>());
-        for (&index, qualifier) in sharing.iter().zip(qualifiers) {
-            sources[index].qualifier = qualifier;
+    for siblings in by_stem.into_values() {
+        if siblings.iter().any(|&(_, number)| number != siblings[0].1) {
+            for (index, number) in siblings {
+                sources[index].rank = Some(number);
+                sources[index].rank_origin = RankOrigin::FileName;
+            }
         }
     }
 }
 
-/// By name, else by folder, else by number.
+/// Tells apart the sources that share a rank.
+pub fn qualify_labels(sources: &mut [Summary]) {
+    let mut by_rank: HashMap<Option<u32>, Vec<usize>> = HashMap::new();
+    for (index, summary) in sources.iter().enumerate() {
+        by_rank.entry(summary.source.rank).or_default().push(index);
+    }
+    for sharing in by_rank.values().filter(|sharing| sharing.len() > 1) {
+        let alike: Vec<&Source> = sharing.iter().map(|&index| &sources[index].source).collect();
+        for (&index, qualifier) in sharing.iter().zip(tell_apart(&alike)) {
+            sources[index].source.qualifier = qualifier;
+        }
+    }
+}
+
+/// By name, else by folder, else by run, else by number.
 fn tell_apart(sources: &[&Source]) -> Vec<String> {
-    let folder = |source: &Source| {
-        folder_of(&source.path).file_name().unwrap_or_default().to_string_lossy().into_owned()
-    };
-    let distinct = |label: fn(&Source) -> String| {
-        let labels: Vec<String> = sources.iter().map(|source| label(source)).collect();
-        let is_telling =
-            labels.iter().filter(|label| !label.is_empty()).collect::<HashSet<_>>().len()
-                == labels.len();
-        is_telling.then_some(labels)
-    };
-    let numbered = || {
-        (1..).zip(sources).map(|(number, source)| format!("#{number} {}", source.name())).collect()
-    };
-    distinct(Source::name).or_else(|| distinct(folder)).unwrap_or_else(numbered)
+    let ways: [fn(&Source) -> String; 3] = [
+        Source::name,
+        |source| folder_of(&source.path).file_name().unwrap_or_default().to_string_lossy().into(),
+        |source| format!("run {}", source.run),
+    ];
+    for way in ways {
+        let labels: Vec<String> = sources.iter().map(|source| way(source)).collect();
+        let distinct: HashSet<&String> = labels.iter().filter(|label| !label.is_empty()).collect();
+        if distinct.len() == labels.len() {
+            return labels;
+        }
+    }
+    (1..).zip(sources).map(|(number, source)| format!("#{number} {}", source.name())).collect()
 }
 
 /// The world size, and the ranges of ranks below it that no source has. A pipeline's logs record

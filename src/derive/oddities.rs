@@ -1,9 +1,6 @@
 //! Counts what parses but cannot have happened as recorded.
 
-use crate::model::{Flow, Problem, Trace, Track, TrackKind};
-
-/// Programmatic dependent launch overlaps a kernel with the next one or two, not with this many.
-const MANY_KERNELS: usize = 8;
+use crate::model::{Flow, MANY_KERNELS, Problem, Trace, Track, TrackKind};
 
 pub fn count_oddities(trace: &mut Trace) {
     let is_early = |launch: &&Flow| trace[launch.to].start < trace[launch.from].start;

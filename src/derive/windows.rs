@@ -1,70 +1,146 @@
-//! Joins the steps of all sources.
+//! Joins the steps of a run's sources, and lays out their windows.
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::{Matching, sources_by_run};
 use crate::model::{Interval, Nanos, Phase, Step, StepWindow, Summary};
 
-/// Sets each step's `merged` interval. Steps are the same by number if every source recorded
-/// numbers, else by position; then they take the number of a source that has one.
-pub fn merge_steps(sources: &mut [Summary]) {
-    let by_number =
-        sources.iter().all(|summary| summary.steps.is_empty() || summary.source.numbered_steps);
-    let mut order: Vec<usize> = (0..sources.len()).collect();
-    order.sort_by_key(|&index| sources[index].extent.start);
+/// What a step is known by across the sources of a run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum StepKey {
+    /// A number can recur within a source, as with a marker that counts within an epoch.
+    Number { number: u64, repeat: usize },
+    /// The place among all of the run's steps, from 0.
+    Position(u64),
+}
 
-    // A number can recur within a rank: in a log with several runs, or in a later file. So for each
-    // rank: where its files so far end, and how often each number has come.
-    let mut ranks: HashMap<Option<u32>, (Nanos, HashMap<u64, u64>)> = HashMap::new();
-    let mut merged: HashMap<(u64, u64), (Interval, Option<u64>)> = HashMap::new();
-    let mut keys = Vec::new();
-    for index in order.into_iter().filter(|&index| !sources[index].steps.is_empty()) {
-        let Summary { source, steps, extent, .. } = &sources[index];
-        let (end, seen) = ranks.entry(source.rank).or_default();
-        // Files of one rank that run side by side, as in a comparison, hold the same steps.
-        if std::mem::replace(end, extent.end) > extent.start {
-            seen.clear();
+/// One step, over all sources.
+struct MergedStep {
+    time: Interval,
+    recorded_number: Option<u64>,
+}
+
+/// Sets each step's `merged` interval, and gives steps without numbers those of the run.
+pub fn merge_steps(sources: &mut [Summary], matching: &Matching) {
+    for run in sources_by_run(sources) {
+        let with_steps: Vec<usize> =
+            run.filter(|&index| !sources[index].steps.is_empty()).collect();
+        let keys = if with_steps.iter().all(|&index| sources[index].source.numbered_steps) {
+            with_steps.iter().map(|&index| keys_by_number(&sources[index].steps)).collect()
+        } else {
+            keys_by_time(sources, &with_steps, matching)
+        };
+
+        let mut merged: HashMap<StepKey, MergedStep> = HashMap::new();
+        for (&index, keys) in with_steps.iter().zip(&keys) {
+            for (step, &key) in sources[index].steps.iter().zip(keys) {
+                let first_seen = MergedStep { time: step.window, recorded_number: None };
+                let whole = merged.entry(key).or_insert(first_seen);
+                whole.time = whole.time.hull(step.window);
+                if sources[index].source.numbered_steps {
+                    whole.recorded_number.get_or_insert(step.number);
+                }
+            }
         }
-        for step in steps {
-            let number = if by_number { step.number } else { 0 };
-            let count = seen.entry(number).or_default();
-            let key = (number, std::mem::replace(count, *count + 1));
-            let (time, recorded) = merged.entry(key).or_insert((step.window, None));
-            *time = time.hull(step.window);
-            *recorded = recorded.or(source.numbered_steps.then_some(step.number));
-            keys.push((index, key));
-        }
-    }
-    for group in keys.chunk_by(|a, b| a.0 == b.0) {
-        let Summary { source, steps, .. } = &mut sources[group[0].0];
-        for (step, (_, key)) in steps.iter_mut().zip(group) {
-            let (time, recorded) = merged[key];
-            step.merged = time;
-            if !source.numbered_steps {
-                step.number = recorded.unwrap_or(key.1);
+        for (&index, keys) in with_steps.iter().zip(&keys) {
+            let Summary { source, steps, .. } = &mut sources[index];
+            for (step, key) in steps.iter_mut().zip(keys) {
+                step.merged = merged[key].time;
+                if let (StepKey::Position(position), false) = (key, source.numbered_steps) {
+                    step.number = merged[key].recorded_number.unwrap_or(*position);
+                }
             }
         }
     }
 }
 
-/// The windows to draw for the steps that `keep` accepts. None starts before the last has ended.
-pub fn step_windows(sources: &[Summary], keep: impl Fn(&Step) -> bool) -> Vec<StepWindow> {
-    let mut windows: BTreeMap<Interval, StepWindow> = BTreeMap::new();
-    for step in sources.iter().flat_map(|summary| &summary.steps).filter(|step| keep(step)) {
-        let window = windows.entry(step.merged).or_insert(StepWindow {
-            number: step.number,
-            phase: None,
-            time: step.merged,
-        });
-        window.phase = Phase::combine(window.phase, step.phase);
+fn keys_by_number(steps: &[Step]) -> Vec<StepKey> {
+    let mut repeats = HashMap::new();
+    let mut keys = Vec::new();
+    for step in steps {
+        let repeat = repeats.entry(step.number).or_insert(0);
+        keys.push(StepKey::Number { number: step.number, repeat: *repeat });
+        *repeat += 1;
     }
-    let mut previous_end = Nanos::MIN;
-    let follow = |mut window: StepWindow| {
-        window.time = Interval {
-            start: window.time.start.max(previous_end),
-            end: window.time.end.max(previous_end),
-        };
-        previous_end = window.time.end;
-        window
-    };
-    windows.into_values().map(follow).collect()
+    keys
+}
+
+/// Captures can begin on different iterations, so each source is set against the longest.
+fn keys_by_time(sources: &[Summary], chosen: &[usize], matching: &Matching) -> Vec<Vec<StepKey>> {
+    let longest = chosen.iter().copied().rev().max_by_key(|&index| sources[index].steps.len());
+    let longest = longest.expect("a source without numbers has steps");
+    let leads: Vec<i64> =
+        chosen.iter().map(|&index| steps_before(sources, index, longest, matching)).collect();
+    let earliest = leads.iter().copied().min().unwrap_or(0);
+    let mut keys = Vec::new();
+    for (&index, lead) in chosen.iter().zip(leads) {
+        let positions = (lead - earliest) as u64..;
+        keys.push(positions.take(sources[index].steps.len()).map(StepKey::Position).collect());
+    }
+    keys
+}
+
+/// How many steps `reference` had done when `source` began its first; negative if it began later.
+fn steps_before(sources: &[Summary], source: usize, reference: usize, matching: &Matching) -> i64 {
+    let ours = &sources[source].steps;
+    let theirs = &sources[reference].steps;
+    let to_their_clock =
+        matching.correction(sources, source) - matching.correction(sources, reference);
+
+    // Where no collective ties the two, they may be stages of a pipeline, or on clocks that
+    // disagree a little. A first step that starts within the other's first is then the same.
+    let is_tied = matching.clock_errors[source].clock == matching.clock_errors[reference].clock
+        && !sources[source].collectives.is_empty();
+    let apart = (ours[0].window.start + to_their_clock - theirs[0].window.start).abs();
+    if !is_tied && apart < ours[0].window.length().min(theirs[0].window.length()) {
+        return 0;
+    }
+
+    // A late rank starts a step late, and ends it with the others. So each step votes for the one
+    // whose end is nearest to its own.
+    let mut votes: BTreeMap<i64, usize> = BTreeMap::new();
+    for (position, step) in ours.iter().enumerate() {
+        let window = step.window.shifted(to_their_clock);
+        let after = theirs.partition_point(|other| other.window.end < window.end);
+        let neighbours = after.saturating_sub(1)..theirs.len().min(after + 1);
+        let nearest = neighbours.min_by_key(|&at| (theirs[at].window.end - window.end).abs());
+        if let Some(nearest) = nearest
+            && theirs[nearest].window.overlaps(window)
+        {
+            *votes.entry(nearest as i64 - position as i64).or_default() += 1;
+        }
+    }
+    let winner = votes.into_iter().max_by_key(|&(lead, count)| (count, -lead.abs()));
+    winner.map_or(0, |(lead, _)| lead)
+}
+
+/// The windows to draw for the steps that `keep` accepts, run by run. On one row, none starts
+/// before the last has ended.
+pub fn step_windows(sources: &[Summary], keep: impl Fn(&Step) -> bool) -> Vec<StepWindow> {
+    let runs = sources_by_run(sources);
+    let mut row_ends: Vec<Nanos> = Vec::new();
+    let mut all = Vec::new();
+    for range in &runs {
+        let run = (runs.len() > 1).then_some(sources[range.start].source.run);
+        let mut by_time: BTreeMap<Interval, StepWindow> = BTreeMap::new();
+        for step in sources[range.clone()].iter().flat_map(|summary| &summary.steps) {
+            if keep(step) {
+                let new =
+                    StepWindow { run, row: 0, number: step.number, phase: None, time: step.merged };
+                let window = by_time.entry(step.merged).or_insert(new);
+                window.phase = Phase::combine(window.phase, step.phase);
+            }
+        }
+        let Some(first) = by_time.keys().next() else { continue };
+        let row = row_ends.iter().position(|&end| end <= first.start).unwrap_or(row_ends.len());
+        if row == row_ends.len() {
+            row_ends.push(Nanos::MIN);
+        }
+        for window in by_time.into_values() {
+            let start = window.time.start.max(row_ends[row]);
+            row_ends[row] = window.time.end.max(start);
+            all.push(StepWindow { row, time: Interval { start, end: row_ends[row] }, ..window });
+        }
+    }
+    all
 }

@@ -6,11 +6,21 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Item, lower_case_name};
+use super::{Item, folder_of, lower_case_name};
 
 static RANK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:^|[^a-z])rank[-_]?(\d+)").unwrap());
+/// `TP-1-DP-0-PP-2` in a file's name, or `TP01-DP00-PP02` in a merged trace.
 static SGLANG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:^|-)tp-(\d{1,4})(?:-dp-(\d{1,4}))?(?:-pp-(\d{1,3}))?[-.]").unwrap()
+    Regex::new(r"(?i)(?:^|-)tp-?(\d{1,4})(?:-dp-?(\d{1,4}))?(?:-pp-?(\d{1,3}))?(?:[-.]|$)").unwrap()
+});
+static VLLM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)(?:^|[^a-z])dp(\d{1,4})_pp(\d{1,3})_tp(\d{1,4})").unwrap());
+/// `trace_4.json` or `4.json`.
+static SUFFIX: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(|.*[-_.])(\d{1,5})(?:\.[a-z_]+)+$").unwrap());
+/// A number after one of these words counts something other than ranks.
+static COUNTER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:step|iter|iteration|epoch|run|cycle|batch|bs|size|version|\d)[-_.]$").unwrap()
 });
 /// `<worker>.<epoch ns>.pt.trace.json`, one file for each profiling cycle.
 static CYCLE: LazyLock<Regex> =
@@ -38,26 +48,79 @@ pub fn host_and_pid(path: &Path) -> Option<(&str, &str)> {
     Some((found.get(1).or(found.get(3))?.as_str(), found.get(2).or(found.get(4))?.as_str()))
 }
 
+/// The name before a final number, and that number, if it could be a rank.
+pub fn numbered(name: &str) -> Option<(&str, u32)> {
+    let found = SUFFIX.captures(name)?;
+    let stem = found.get(1)?.as_str();
+    if COUNTER.is_match(stem) {
+        return None;
+    }
+    Some((stem, found[2].parse().ok()?))
+}
+
+/// Ascend's profiler names a side file after the rank, one folder above the trace's.
+pub fn ascend_rank(trace: &Path) -> Option<u32> {
+    let folder = folder_of(trace);
+    if lower_case_name(folder) != "ascend_profiler_output" {
+        return None;
+    }
+    for entry in folder.join("..").read_dir().ok()?.flatten() {
+        let name = lower_case_name(&entry.path());
+        if let Some(("profiler_info_", rank)) = numbered(&name) {
+            return Some(rank);
+        }
+    }
+    None
+}
+
+/// A serving worker's place along each way of spreading a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub tensor: u32,
+    pub replica: u32,
+    pub stage: u32,
+}
+
+fn numbers(pattern: &Regex, name: &str) -> Option<[u32; 3]> {
+    let found = pattern.captures(name)?;
+    Some([1, 2, 3].map(|group| found.get(group).and_then(|n| n.as_str().parse().ok()).unwrap_or(0)))
+}
+
+pub fn sglang_place(name: &str) -> Option<Place> {
+    numbers(&SGLANG, name).map(|[tensor, replica, stage]| Place { tensor, replica, stage })
+}
+
+pub fn place(name: &str) -> Option<Place> {
+    match numbers(&VLLM, name) {
+        Some([replica, stage, tensor]) => Some(Place { tensor, replica, stage }),
+        None => sglang_place(name),
+    }
+}
+
 /// SGLang's names hold no global rank, so it is worked out from all of them together.
-pub fn rank_sglang_files(items: &mut [Item]) {
-    let place =
-        |item: &Item| {
-            let name = lower_case_name(&item.path);
-            let found = SGLANG.captures(&name)?;
-            Some([1, 2, 3].map(|group| {
-                found.get(group).and_then(|n| n.as_str().parse().ok()).unwrap_or(0u32)
-            }))
-        };
-    let places: HashSet<[u32; 3]> = items.iter().filter_map(place).collect();
-    let size = |axis: usize| places.iter().map(|place| place[axis] + 1).max().unwrap_or(1);
+pub fn sglang_ranks(places: &[Option<Place>]) -> Vec<Option<u32>> {
+    let distinct: HashSet<Place> = places.iter().flatten().copied().collect();
+    let width = distinct.iter().map(|place| place.tensor + 1).max().unwrap_or(1);
+    let stages = distinct.iter().map(|place| place.stage + 1).max().unwrap_or(1);
     // With data-parallel attention, the DP index is a function of the TP index and adds nothing.
-    let replicas =
-        places.iter().map(|[tp, _, pp]| (tp, pp)).collect::<HashSet<_>>().len() < places.len();
-    let (tp_size, pp_size) = (size(0), size(2));
-    for item in items.iter_mut().filter(|item| item.claim.rank.is_none()) {
-        item.claim.rank = place(item).and_then(|[tp, dp, pp]| {
-            (if replicas { dp * pp_size + pp } else { pp }).checked_mul(tp_size)?.checked_add(tp)
-        });
+    let in_one_replica: HashSet<_> =
+        distinct.iter().map(|place| (place.tensor, place.stage)).collect();
+    let has_replicas = in_one_replica.len() < distinct.len();
+    let rank = |place: Place| {
+        let row = if has_replicas { place.replica * stages + place.stage } else { place.stage };
+        row.checked_mul(width)?.checked_add(place.tensor)
+    };
+    places.iter().map(|place| place.and_then(rank)).collect()
+}
+
+/// Gives a rank to the files whose own name and header tell none, where the names beside them do.
+pub fn rank_files(items: &mut [Item]) {
+    let places: Vec<_> =
+        items.iter().map(|item| sglang_place(&lower_case_name(&item.path))).collect();
+    for (item, rank) in items.iter_mut().zip(sglang_ranks(&places)) {
+        if item.claim.rank.is_none() && item.is_original() {
+            item.claim.rank = rank.or_else(|| ascend_rank(&item.path));
+        }
     }
 }
 
@@ -72,6 +135,16 @@ mod tests {
         assert_eq!(rank("rank7_trace.json.gz"), Some(7));
         assert_eq!(rank("profile_record_tmp_file_for_rank_10"), Some(10));
         assert_eq!(rank("frank1.json"), None);
+    }
+
+    #[test]
+    fn a_final_number_is_a_rank_unless_it_counts_something_else() {
+        assert_eq!(numbered("trace_4.json.gz"), Some(("trace_", 4)));
+        assert_eq!(numbered("12.json"), Some(("", 12)));
+        for name in ["trace_step_100.json", "resnet50.json", "2026-01-02.json", "a_1790000000.json"]
+        {
+            assert_eq!(numbered(name), None, "{name}");
+        }
     }
 
     #[test]

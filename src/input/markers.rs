@@ -50,6 +50,8 @@ fn sglang(name: &str) -> Option<Label> {
     let found = SGLANG.captures(name)?;
     let phase = match &found[1] {
         "EXTEND" | "DLLM_EXTEND" => Some(Phase::Prefill),
+        // Only a step that takes in prompts counts tokens, as a draft model's first does.
+        "DRAFT" if name.contains(" toks=") => Some(Phase::Prefill),
         "MIXED" => Some(Phase::Mixed),
         "IDLE" | "PREBUILT" => None,
         _ => Some(Phase::Decode),

@@ -32,6 +32,13 @@ static COLLECTIVE_SPAN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:(?:ALL_REDUCE|ALL_GATHER|REDUCE_SCATTER|BROADCAST)_(?:RING|TREE_UPDOWN|TREE_SPLIT)|KERNEL_ALLREDUCE)$").unwrap()
 });
 
+/// Before 2022 a backward node had no engine call around it.
+static BACKWARD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)Backward\d*$|^torch::autograd::AccumulateGrad").unwrap());
+static WAITING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)^<built-in \w+ (?:sleep|acquire|wait|poll|select|recv|recv_into)\b").unwrap()
+});
+
 pub fn assign_roles(trace: &mut Trace) {
     // A name nearly always belongs to one kind, so one remembered answer for each name is enough.
     let mut known: Vec<Option<(Kind, Role)>> = trace.strings.table(|_| None);
@@ -59,6 +66,7 @@ fn role_of(kind: Kind, name: &str) -> Role {
         },
         Kind::Transfer if COLLECTIVE_SPAN.is_match(transfer_stem(name)) => Role::Communication,
         Kind::Op | Kind::Annotation | Kind::Other => host_role(name),
+        Kind::Python => python_role(name),
         _ => Role::Plain,
     }
 }
@@ -78,7 +86,7 @@ fn kernel_role(name: &str) -> Role {
 fn runtime_role(name: &str) -> Role {
     if name.contains("GraphLaunch") {
         Role::GraphLaunch
-    } else if name.contains("Synchronize") {
+    } else if name.contains("Synchronize") || name == "cudaFree" || name == "hipFree" {
         Role::Sync
     } else if name.contains("StreamWaitEvent") {
         Role::StreamWait
@@ -93,6 +101,22 @@ fn host_role(name: &str) -> Role {
         Role::Communication
     } else if CALLS.iter().any(|start| name.starts_with(start)) {
         Role::CommunicationCall
+    } else if name.starts_with("aten::") {
+        Role::Compute
+    } else if name.starts_with("autograd::engine::evaluate_function") || BACKWARD.is_match(name) {
+        Role::Backward
+    } else if name.starts_with("enumerate(Data") || name == "Dataloader" {
+        Role::DataLoading
+    } else {
+        Role::Plain
+    }
+}
+
+fn python_role(name: &str) -> Role {
+    if name.starts_with("<built-in") && WAITING.is_match(name) {
+        Role::Waiting
+    } else if name.ends_with("__next__") && name.contains("dataloader.py") {
+        Role::DataLoading
     } else {
         Role::Plain
     }

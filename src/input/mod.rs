@@ -159,6 +159,6 @@ pub fn lower_case_name(path: &Path) -> String {
 }
 
 /// Takes a name in lower case.
-fn without_compression(name: &str) -> &str {
+pub fn without_compression(name: &str) -> &str {
     name.trim_end_matches(".gz").trim_end_matches(".zst")
 }

@@ -11,7 +11,8 @@ use crate::limits;
 use crate::model::Problem;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+/// The window of `zstd --long=31`, which is the largest that the format has.
+const ZSTD_WINDOW_BITS: u32 = 31;
 /// A decompressor drops the output of the call that fails, so no call may be very large.
 const LARGEST_READ: usize = 256 << 10;
 
@@ -39,8 +40,10 @@ impl Stream {
         let raw = Cursor::new(magic.clone()).chain(raw);
         let bytes: Box<dyn Read + Send> = if magic.starts_with(GZIP_MAGIC) {
             Box::new(flate2::read::MultiGzDecoder::new(raw))
-        } else if magic.starts_with(ZSTD_MAGIC) {
-            Box::new(zstd::Decoder::new(raw)?)
+        } else if is_zstd(&magic) {
+            let mut decoder = zstd::Decoder::new(raw)?;
+            decoder.window_log_max(ZSTD_WINDOW_BITS)?;
+            Box::new(decoder)
         } else {
             Box::new(raw)
         };
@@ -97,6 +100,11 @@ impl Stream {
     }
 }
 
+/// A frame of data, or a skippable frame such as the one that `pzstd` starts with.
+fn is_zstd(magic: &[u8]) -> bool {
+    matches!(magic, [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18])
+}
+
 /// A guess at the size after decompression: traces shrink about twenty times.
 pub fn estimated_size(path: &Path) -> usize {
     let Some(size) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
@@ -106,7 +114,7 @@ pub fn estimated_size(path: &Path) -> usize {
     let mut magic = [0; 4];
     let readable =
         size > 0 && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
-    let compressed = readable && (magic.starts_with(GZIP_MAGIC) || magic == ZSTD_MAGIC);
+    let compressed = readable && (magic.starts_with(GZIP_MAGIC) || is_zstd(&magic));
     (size as usize).saturating_mul(if compressed { 20 } else { 1 })
 }
 

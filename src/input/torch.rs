@@ -3,8 +3,9 @@
 //! They are read from the args when an analysis asks, since most commands never do.
 
 use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::model::{Kind, Slice, Trace, json};
+use crate::model::{Kind, Nanos, Slice, SliceId, Trace, json};
 
 /// How Kineto starts the name of a module call.
 pub const MODULE_PREFIX: &str = "nn.Module: ";
@@ -113,4 +114,46 @@ impl DataType {
         }
         None
     }
+}
+
+/// ROCm can give two threads' kernels one correlation id, but its launch calls name their kernels.
+/// Returns the true launch of each GPU event whose linked call names another kernel.
+pub fn launches_by_name(trace: &Trace) -> HashMap<SliceId, SliceId> {
+    let named_kernel = |call: SliceId| json::get_text(&trace.args[trace[call].args], "kernel");
+    let mut mislinked = Vec::new();
+    let mut rightly_linked = HashSet::new();
+    for flow in &trace.launches {
+        match named_kernel(flow.from) {
+            Some(name) if name != trace.name(&trace[flow.to]) => mislinked.push(flow),
+            Some(_) => drop(rightly_linked.insert(flow.from)),
+            None => {}
+        }
+    }
+    let mut true_launches = HashMap::new();
+    if mislinked.is_empty() {
+        return true_launches;
+    }
+    let mut spare_calls: HashMap<Cow<str>, BTreeSet<(Nanos, SliceId)>> = HashMap::new();
+    for (id, call) in trace.slices_on(|_| true) {
+        if call.kind == Kind::RuntimeCall
+            && !rightly_linked.contains(&id)
+            && let Some(name) = named_kernel(id)
+        {
+            spare_calls.entry(name).or_default().insert((call.start, id));
+        }
+    }
+    // Ids are mixed up between calls that are made at the same moment, so the nearest is the one.
+    for flow in mislinked {
+        let Some(calls) = spare_calls.get_mut(trace.name(&trace[flow.to])) else { continue };
+        let linked = (trace[flow.from].start, flow.from);
+        let neighbours =
+            calls.range(..linked).next_back().into_iter().chain(calls.range(linked..).next());
+        if let Some(&nearest) = neighbours.min_by_key(|(start, _)| (*start - linked.0).abs())
+            && nearest.0 <= trace[flow.to].start
+        {
+            calls.remove(&nearest);
+            true_launches.insert(flow.to, nearest.1);
+        }
+    }
+    true_launches
 }

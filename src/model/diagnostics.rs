@@ -64,6 +64,8 @@ problems! {
         "Copy the file again, and compare checksums.";
     LostTail: Loss, "the rank or the time base may have been lost with the file's tail",
         "Put rankN in the file's name, and place it with Align::Collectives or Options::offset.";
+    Overwritten: Loss, "the trace ends and the rest of another follows: two ranks wrote this file, and their events are mixed",
+        "Give each rank a file name of its own, such as trace_rank0.json, and record again.";
     SkippedEvent: Loss, "events that could not be repaired were skipped",
         "Look at the file at this position; the events around it are whole.";
     IncompleteEvent: Loss, "events without a usable phase, time or value were skipped",
@@ -120,7 +122,7 @@ problems! {
     EarlyGpuWork: Odd, "GPU events start before their launch; they are kept as recorded",
         "The GPU's clock was converted badly; do not trust launch latencies.";
     OverlongKernel: Odd, "kernels last over many later ones on their stream; they are kept as recorded",
-        "Their ends are probably wrong, and inflate GPU time in the analyses.";
+        "Their ends are probably wrong, so `steps` and `why` end each where the next one starts.";
     NoStepMarker: Odd, "nothing on the host matches the chosen step marker",
         "Check Options::step_marker or Options::graph_launches against the names in the trace.";
     UnknownCategory: Odd, "WriteOptions::drop_categories names categories that no event has",

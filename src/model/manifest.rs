@@ -29,9 +29,15 @@ pub struct Manifest {
 pub struct ManifestSource {
     /// The name of the file or folder that was read.
     pub name: String,
+    /// Left out if the output holds one run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u32>,
     pub rank: Option<u32>,
     pub rank_from: RankOrigin,
     pub world_size: Option<u32>,
+    /// The ranks of each process group. Left out unless they are needed to match collectives.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Vec<u32>>,
     pub host: Option<String>,
     pub devices: Vec<String>,
     /// What was added to the recorded times.
@@ -90,8 +96,16 @@ impl Manifest {
     ) -> Self {
         let all_steps = sources.iter().flat_map(|summary| &summary.steps);
         let have_room = all_steps.filter_map(&shown).count() <= RECORDED_STEPS;
+        let has_runs = sources.iter().any(|summary| summary.source.run != sources[0].source.run);
+        let needs_groups = sources.len() > 1
+            && sources.iter().any(|summary| {
+                summary.source.groups.len() > 1
+                    && summary.collectives.iter().any(|call| !call.group.is_recorded)
+            });
         let record = |Summary { source, steps, .. }: &Summary| ManifestSource {
             name: source.name(),
+            run: has_runs.then_some(source.run),
+            groups: if needs_groups { source.groups.clone() } else { Vec::new() },
             rank: source.rank,
             rank_from: source.rank_origin,
             world_size: source.world_size,
@@ -132,6 +146,8 @@ impl Manifest {
             steps.sort_by_key(|step| step.owns.start);
             let source = Source {
                 original_name: Some(source.name),
+                stored_run: source.run,
+                groups: source.groups,
                 format: "tracebraid",
                 rank: source.rank.filter(|_| !is_default),
                 rank_origin: source.rank_from,

@@ -1,6 +1,6 @@
 //! Finds the calls that enclose a moment on a track.
 
-use super::{Interval, Slice, Track};
+use super::{Interval, Kind, Nanos, Slice, Track};
 use crate::limits;
 
 /// Some of a track's slices, as a forest by time.
@@ -13,23 +13,45 @@ pub struct Nesting<'a> {
 struct Node {
     slice: usize,
     parent: Option<usize>,
+    end: Nanos,
+}
+
+/// One of the included slices.
+pub struct Call {
+    /// Its index on the track, as is its parent's.
+    pub index: usize,
+    pub parent: Option<usize>,
+    pub time: Interval,
 }
 
 impl<'a> Nesting<'a> {
     /// Slices deeper than [`limits::CALL_DEPTH`] are left out, which bounds every query.
     pub fn new(track: &'a Track, include: impl Fn(&Slice) -> bool) -> Self {
-        let (mut nodes, mut open) = (Vec::<Node>::new(), Vec::<usize>::new());
+        let mut nodes: Vec<Node> = Vec::new();
+        let mut open: Vec<usize> = Vec::new();
         let mut too_deep = false;
-        for (index, slice) in track.slices.iter().enumerate().filter(|(_, slice)| include(slice)) {
-            while open.pop_if(|top| track.slices[nodes[*top].slice].end() <= slice.start).is_some()
-            {
+        for (index, slice) in track.slices.iter().enumerate() {
+            if !include(slice) {
+                continue;
+            }
+            while open.last().is_some_and(|&top| nodes[top].end <= slice.start) {
+                open.pop();
             }
             if open.len() == limits::CALL_DEPTH {
                 too_deep = true;
                 continue;
             }
-            nodes.push(Node { slice: index, parent: open.last().copied() });
-            open.push(nodes.len() - 1);
+            let parent = open.last().copied();
+            let mut end = slice.end();
+            // No call outlasts its caller, so the tracer missed this one's return. An annotation
+            // may well outlast the operator that opened it.
+            if let Some(parent) = parent
+                && slice.kind == Kind::Module
+            {
+                end = end.min(nodes[parent].end);
+            }
+            open.push(nodes.len());
+            nodes.push(Node { slice: index, parent, end });
         }
         Self { track, nodes, too_deep }
     }
@@ -43,12 +65,16 @@ impl<'a> Nesting<'a> {
         let slices = &self.track.slices;
         let last = self.nodes.partition_point(|node| slices[node.slice].start <= time.start);
         std::iter::successors(last.checked_sub(1), |&node| self.nodes[node].parent)
+            .filter(move |&node| time.end <= self.nodes[node].end)
             .map(|node| self.nodes[node].slice)
-            .filter(move |&index| slices[index].interval().encloses(time))
     }
 
-    /// Each included slice's index with its parent's, parents first.
-    pub fn edges(&self) -> impl Iterator<Item = (usize, Option<usize>)> {
-        self.nodes.iter().map(|node| (node.slice, node.parent.map(|up| self.nodes[up].slice)))
+    /// Parents come first.
+    pub fn calls(&self) -> impl Iterator<Item = Call> {
+        self.nodes.iter().map(|node| Call {
+            index: node.slice,
+            parent: node.parent.map(|parent| self.nodes[parent].slice),
+            time: Interval { start: self.track.slices[node.slice].start, end: node.end },
+        })
     }
 }

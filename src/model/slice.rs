@@ -76,6 +76,14 @@ pub enum Role {
     Copy,
     /// A host call that starts a collective, and may describe it.
     CommunicationCall,
+    /// A tensor operator on the host. It waits for no other rank.
+    Compute,
+    /// One node of a backward pass, as autograd's engine runs it.
+    Backward,
+    /// A host call that gets the next batch of data.
+    DataLoading,
+    /// A built-in function that does nothing but wait, such as `sleep`.
+    Waiting,
     /// A runtime call that replays a graph.
     GraphLaunch,
     /// A runtime call that blocks until GPU work has ended, or its record on a GPU's row.

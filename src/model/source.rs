@@ -26,9 +26,15 @@ pub struct Source {
     pub original_name: Option<String>,
     /// For people to read. No stage acts on it.
     pub format: &'static str,
+    /// Runs are numbered from 0, in the order of their starts.
+    pub run: u32,
+    /// For a source read back from an output of several runs, the run that it was in then.
+    pub stored_run: Option<u32>,
     pub rank: Option<u32>,
     pub rank_origin: RankOrigin,
     pub world_size: Option<u32>,
+    /// The ranks of each process group that the trace's header lists.
+    pub groups: Vec<Vec<u32>>,
     pub host: Option<String>,
     /// The models of the GPUs that did work.
     pub devices: Vec<String>,
@@ -95,6 +101,11 @@ impl Summary {
             collectives: std::mem::take(&mut trace.collectives),
             diagnostics: std::mem::take(&mut trace.diagnostics),
         }
+    }
+
+    /// From its first event to its last, on its own clock.
+    pub fn recorded_extent(&self) -> Interval {
+        self.extent.shifted(-self.source.offset)
     }
 
     pub fn shift(&mut self, by: Nanos) {

@@ -71,6 +71,10 @@ pub fn step_at(steps: &[Step], time: Nanos) -> Option<usize> {
 /// A step as it is drawn at the top of the timeline.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepWindow {
+    /// `None` if the timeline holds one run.
+    pub run: Option<u32>,
+    /// Runs that overlap in time have their windows on different rows.
+    pub row: usize,
     pub number: u64,
     pub phase: Option<Phase>,
     pub time: Interval,
@@ -83,6 +87,13 @@ impl StepWindow {
 
     /// A JSON object.
     pub fn args(&self) -> Option<String> {
-        self.phase.map(|phase| format!(r#"{{"phase":"{}"}}"#, phase.label()))
+        let mut members = Vec::new();
+        if let Some(phase) = self.phase {
+            members.push(format!(r#""phase":"{}""#, phase.label()));
+        }
+        if let Some(run) = self.run {
+            members.push(format!(r#""run":{run}"#));
+        }
+        (!members.is_empty()).then(|| format!("{{{}}}", members.join(",")))
     }
 }

@@ -48,6 +48,16 @@ impl Nanos {
         Self(self.0.saturating_abs())
     }
 
+    /// For thresholds and averages of lengths. A moment would lose digits.
+    pub fn times(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor).round() as i64)
+    }
+
+    /// Of none it is 0.
+    pub fn mean(values: &[Self]) -> Self {
+        Self(values.iter().copied().sum::<Self>().0 / values.len().max(1) as i64)
+    }
+
     pub fn floor_to_micros(self) -> Self {
         self - Self(self.0.rem_euclid(1000))
     }

@@ -91,6 +91,21 @@ impl Nanos {
         }
     }
 
+    /// To three digits, for an estimate in a sentence.
+    pub fn rounded(self) -> String {
+        let (value, unit) = match self.get().unsigned_abs() {
+            0..999_500 => (self.as_micros(), "us"),
+            999_500..999_500_000 => (self.as_millis(), "ms"),
+            _ => (self.as_millis() / 1e3, "s"),
+        };
+        let decimals = match value.abs() {
+            99.95.. => 0,
+            9.995.. => 1,
+            _ => 2,
+        };
+        format!("{value:.decimals$} {unit}")
+    }
+
     pub fn micros_text(self) -> String {
         let mut text = Vec::new();
         self.write_micros(&mut text);

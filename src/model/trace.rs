@@ -7,6 +7,9 @@ use super::{
     Step, Strings, Track, TrackKind, step_at,
 };
 
+/// Programmatic dependent launch overlaps a kernel with the next one or two, not with this many.
+pub const MANY_KERNELS: usize = 8;
+
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub source: Source,
@@ -88,6 +91,20 @@ impl Trace {
                 let launch = launches.next_if(|flow| flow.to == id).map(|flow| flow.from);
                 GpuWork { id, slice, launch }
             })
+    }
+
+    /// When `work` ran. A stream does one thing at a time, so work that is recorded as lasting over
+    /// many later events has a wrong end, and is taken to end where the next one starts.
+    pub fn clipped_time(&self, work: GpuWork) -> Interval {
+        let recorded = work.slice.interval();
+        let later = self.tracks[work.id.track()].slices[work.id.index() + 1..].iter();
+        let mut covered = later
+            .take_while(|slice| slice.start < recorded.end)
+            .filter(|slice| slice.kind.is_gpu_work());
+        match (covered.next(), covered.nth(MANY_KERNELS - 2)) {
+            (Some(next), Some(_)) => Interval { start: recorded.start, end: next.start },
+            _ => recorded,
+        }
     }
 
     /// When `work` was launched. Its own start stands in only where no launch at all was recorded.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -81,26 +82,32 @@ impl Batch {
         Ok(Self { units, writing, skipped, failures })
     }
 
-    /// Clocks are set against one another, so where that is asked for, all inputs are first read
-    /// together. Returns what that showed, and leaves the offsets in `settings`.
-    pub fn settle_clocks(
-        &self,
-        inputs: &[PathBuf],
-        settings: &mut Settings,
-    ) -> Result<Vec<Notice>> {
-        if self.units.len() == 1 || (settings.align.is_none() && settings.offsets.is_empty()) {
+    /// Clocks and runs are found among all inputs, so where those are asked for, all are first read
+    /// together. Returns what that showed, and leaves the offsets and the runs in `settings`.
+    pub fn survey(&self, inputs: &[PathBuf], settings: &mut Settings) -> Result<Vec<Notice>> {
+        let is_needed =
+            settings.align.is_some() || !settings.offsets.is_empty() || settings.runs.is_some();
+        if self.units.len() == 1 || !is_needed {
             return Ok(Vec::new());
         }
         if let Some(pipe) =
             self.units.iter().flat_map(|unit| &unit.items).find(|item| item.is_pipe())
         {
-            let message = "with Options::align or Options::offset several inputs are read twice, which a pipe cannot be";
+            let message = "with Options::align, Options::offset or Options::runs several inputs are read twice, which a pipe cannot be";
             return Err(Error::request(message).in_file(&pipe.path));
         }
         let mut loader = Loader::read(
             input::discover(inputs)?,
-            &Settings { keep_going: true, ..settings.clone() },
+            &Settings { keep_going: true, runs: None, ..settings.clone() },
         )?;
+        if settings.runs.is_some() {
+            let mut known = HashMap::new();
+            for summary in &loader.sources {
+                let key = (summary.source.path.clone(), summary.recorded_extent().start);
+                known.insert(key, summary.source.run);
+            }
+            settings.known_runs = Some(Arc::new(known));
+        }
         let added = loader.align(settings)?;
         let sources = || loader.sources.iter().map(|summary| &summary.source);
         let mut seen = HashSet::new();

@@ -55,8 +55,14 @@ impl Frame {
         let id = Value::from(pid);
         self.metadata("process_name", &id, &id, json!({"name": "Steps"}), out);
         self.metadata("process_sort_index", &id, &id, json!({"sort_index": -1}), out);
-        self.metadata("thread_name", &id, &id, json!({"name": "steps"}), out);
+        // Other ids are handed out from just above `pid`, so further rows count down from the top.
+        let tid_of = |row: usize| if row == 0 { pid } else { i32::MAX as u32 - row as u32 };
+        for row in 0..header.step_rows() {
+            let name = if row == 0 { "steps".into() } else { format!("steps (lane {})", row + 1) };
+            self.metadata("thread_name", &id, &tid_of(row).into(), json!({"name": name}), out);
+        }
         for window in &header.windows {
+            let tid = tid_of(window.row);
             let (name, start, length) = (
                 window.name(),
                 (window.time.start - header.origin).micros_text(),
@@ -64,7 +70,7 @@ impl Frame {
             );
             let args = window.args().map(|args| format!(r#","args":{args}"#)).unwrap_or_default();
             let event = format!(
-                r#"{{"ph":"X","cat":"{STEP_CATEGORY}","name":"{name}","pid":{pid},"tid":{pid},"ts":{start},"dur":{length}{args}}}"#
+                r#"{{"ph":"X","cat":"{STEP_CATEGORY}","name":"{name}","pid":{pid},"tid":{tid},"ts":{start},"dur":{length}{args}}}"#
             );
             out.extend(",\n".bytes().chain(event.bytes()));
         }

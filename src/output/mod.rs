@@ -84,6 +84,12 @@ pub struct Header {
     pub windows: Vec<StepWindow>,
 }
 
+impl Header {
+    pub fn step_rows(&self) -> usize {
+        self.windows.iter().map(|window| window.row + 1).max().unwrap_or(0)
+    }
+}
+
 /// Some slices of one track.
 pub struct Piece {
     pub track: usize,

@@ -40,8 +40,10 @@ fn the_family_is_told_from_the_dump() {
         ("1000000", [2, 1, 31, 61], "mscclpp", "EXECUTOR_PUT"),
         ("1000000", [2, 1, 29, 48], "mscclpp-v0.6.0", "EXECUTOR_PUT"),
     ] {
-        let scratch =
-            dump(khz, &[(cpu_sync, 0, EPOCH), (gpu_sync, 0, 100), (entry, 8, 3100), (exit, 8, 10_100)]);
+        let scratch = dump(
+            khz,
+            &[(cpu_sync, 0, EPOCH), (gpu_sync, 0, 100), (entry, 8, 3100), (exit, 8, 10_100)],
+        );
         assert_eq!(spans(&scratch, "--strict"), json!([[name, 0, 7]]));
         assert_contains(
             &scratch.ok("merge dump -o -").stderr,

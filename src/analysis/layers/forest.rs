@@ -23,7 +23,11 @@ pub enum Child {
 /// One call of a module.
 struct Module {
     call: SliceId,
+    length: Nanos,
     parent: Option<usize>,
+    /// For the outermost call that a backward pass runs again, a name that says so.
+    recomputed_name: Option<String>,
+    is_recomputed: bool,
     children: Vec<Child>,
     /// Of all work below it.
     gpu_time: Nanos,
@@ -68,10 +72,12 @@ impl<'a> Forest<'a> {
             roots: Vec::new(),
             coverage: Coverage::default(),
         };
-        forest.add_modules();
-
         let forward_of = if backward { forward_operators(trace) } else { HashMap::default() };
-        for work in view.gpu_work() {
+        forest.add_modules(&forward_of);
+
+        let true_launches = torch::launches_by_name(trace);
+        for mut work in view.gpu_work() {
+            work.launch = true_launches.get(&work.id).copied().or(work.launch);
             let owner = work.launch.and_then(|launch| forest.owner_of(launch, &forward_of));
             forest.add_work(work, owner);
         }
@@ -79,20 +85,78 @@ impl<'a> Forest<'a> {
         Ok(forest)
     }
 
-    fn add_modules(&mut self) {
+    /// A backward pass can run modules again, to get back what checkpointing dropped. Those calls
+    /// go under calls of the forward pass, so they are added after all others.
+    fn add_modules(&mut self, forward_of: &HashMap<SliceId, SliceId>) {
+        let mut recomputed = Vec::new();
         for track in 0..self.trace.tracks.len() {
-            for (index, parent) in self.calls.modules(track).edges() {
-                let call = SliceId::new(track, index);
-                let parent = parent.map(|parent| self.index_of[&SliceId::new(track, parent)]);
-                self.index_of.insert(call, self.modules.len());
-                self.modules.push(Module {
-                    call,
-                    parent,
-                    children: Vec::new(),
-                    gpu_time: Nanos::ZERO,
-                });
+            // The forward call that the current outermost call repeats a part of, if any.
+            let mut forward = None;
+            for call in self.calls.modules(track).calls().collect::<Vec<_>>() {
+                let id = SliceId::new(track, call.index);
+                let parent = call.parent.map(|parent| SliceId::new(track, parent));
+                if parent.is_none() {
+                    forward = self.forward_module(id, forward_of);
+                }
+                match forward {
+                    Some(forward) => recomputed.push((id, call.time.length(), parent, forward)),
+                    None => {
+                        let parent = parent.map(|parent| self.index_of[&parent]);
+                        self.add_module(id, call.time.length(), parent);
+                    }
+                }
             }
         }
+        for (id, length, caller, forward) in recomputed {
+            let class = torch::module_class(self.trace, &self.trace[id]);
+            let parent = match caller {
+                Some(caller) => Some(self.index_of[&caller]),
+                None => self.parent_of_recomputed(class, forward),
+            };
+            let module = self.add_module(id, length, parent);
+            module.is_recomputed = true;
+            if caller.is_none() {
+                module.recomputed_name = Some(format!("{class} (recomputed)"));
+            }
+        }
+    }
+
+    fn add_module(&mut self, call: SliceId, length: Nanos, parent: Option<usize>) -> &mut Module {
+        assert!(parent.is_none_or(|parent| parent < self.modules.len()), "parents come first");
+        self.index_of.insert(call, self.modules.len());
+        self.modules.push_mut(Module {
+            call,
+            length,
+            parent,
+            recomputed_name: None,
+            is_recomputed: false,
+            children: Vec::new(),
+            gpu_time: Nanos::ZERO,
+        })
+    }
+
+    /// A recomputed call goes beside the call of its class around `forward`, else under `forward`.
+    fn parent_of_recomputed(&self, class: &str, forward: SliceId) -> Option<usize> {
+        let innermost = self.index_of.get(&forward).copied();
+        for module in std::iter::successors(innermost, |&module| self.modules[module].parent) {
+            if self.name(Child::Module(module)) == class {
+                return self.modules[module].parent;
+            }
+        }
+        innermost
+    }
+
+    /// For a slice inside a backward operator, the module call of that operator's forward one.
+    fn forward_module(
+        &self,
+        id: SliceId,
+        forward_of: &HashMap<SliceId, SliceId>,
+    ) -> Option<SliceId> {
+        if forward_of.is_empty() {
+            return None;
+        }
+        let mut operators = self.calls.operators_around(id);
+        operators.find_map(|operator| self.calls.module_around(*forward_of.get(&operator)?))
     }
 
     /// `forward_of` gives the forward operator of each backward one.
@@ -100,14 +164,8 @@ impl<'a> Forest<'a> {
         if let Some(call) = self.calls.module_around(launch) {
             return Some(Owner { call, is_backward: false });
         }
-        for operator in self.calls.operators_around(launch) {
-            if let Some(&forward) = forward_of.get(&operator)
-                && let Some(call) = self.calls.module_around(forward)
-            {
-                return Some(Owner { call, is_backward: true });
-            }
-        }
-        None
+        let call = self.forward_module(launch, forward_of)?;
+        Some(Owner { call, is_backward: true })
     }
 
     /// Hangs `work` under its owner, and counts it toward the coverage.
@@ -145,6 +203,9 @@ impl<'a> Forest<'a> {
             coverage.backward_us += time;
         }
         let module = &mut self.modules[self.index_of[&owner.call]];
+        if module.is_recomputed {
+            coverage.recomputed_us += time;
+        }
         module.gpu_time += time;
         module.children.push(Child::Work { work: work.id, launch });
     }
@@ -189,10 +250,13 @@ impl<'a> Forest<'a> {
     }
 
     /// A module's class, or a kernel's name.
-    pub fn name(&self, child: Child) -> &'a str {
+    pub fn name(&self, child: Child) -> &str {
         let trace = self.trace;
         match child {
-            Child::Module(module) => torch::module_class(trace, &trace[self.modules[module].call]),
+            Child::Module(module) => match &self.modules[module] {
+                Module { recomputed_name: Some(name), .. } => name,
+                Module { call, .. } => torch::module_class(trace, &trace[*call]),
+            },
             Child::Work { work, .. } => trace.name(&trace[work]),
         }
     }
@@ -213,7 +277,7 @@ impl<'a> Forest<'a> {
 
     pub fn cpu_time(&self, child: Child) -> Nanos {
         match child {
-            Child::Module(module) => self.trace[self.modules[module].call].length,
+            Child::Module(module) => self.modules[module].length,
             Child::Work { .. } => Nanos::ZERO,
         }
     }

@@ -46,6 +46,7 @@ impl LayersResult {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SourceLayers {
     pub path: String,
+    pub run: u32,
     pub rank: Option<u32>,
     #[serde(skip)]
     pub label: String,
@@ -128,6 +129,8 @@ pub struct Coverage {
     pub unattributed_us: Nanos,
     /// The part of `modules_us` that `--backward` added.
     pub backward_us: Nanos,
+    /// The part of `modules_us` that backward passes computed again. It needs `--backward`.
+    pub recomputed_us: Nanos,
     /// The part of `modules_us` in graph replays, whose inner modules are not recorded.
     pub graphs_in_modules_us: Nanos,
     /// The part of `unattributed_us` whose launch was not recorded.

@@ -85,7 +85,8 @@ impl LayersResult {
             Self::One(_) => table,
             Self::Many { .. } => table
                 .with("path", |row| Some(&row.source?.path))
-                .with("rank", |row| row.source?.rank),
+                .with("rank", |row| row.source?.rank)
+                .with("run", |row| Some(row.source?.run)),
             Self::ByStep(_) => table.with("phase", |row| row.phase),
         }
         .finish()
@@ -114,6 +115,7 @@ pub fn describe_coverage(coverage: &Coverage) -> Vec<String> {
     };
     let parts = [
         ("  from backward passes", coverage.backward_us),
+        ("  from recomputation", coverage.recomputed_us),
         (
             "  from graph replays, whose inner modules are not recorded",
             coverage.graphs_in_modules_us,

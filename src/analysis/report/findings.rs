@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 
 use super::Report;
 use crate::analysis::bandwidth::BandwidthResult;
-use crate::analysis::collectives::verdict;
 use crate::analysis::layers::{Node, SourceLayers};
 use crate::analysis::steps::{Breakdown, SourceSteps};
 use crate::model::{Nanos, Phase, Summary};
@@ -31,33 +30,49 @@ pub fn category_times<'a>(sources: &[&'a SourceSteps]) -> IndexMap<&'a str, Nano
     )
 }
 
+/// The findings of so many runs are given; a page cannot hold those of thousands of cycles.
+const DESCRIBED_RUNS: usize = 8;
+
 pub fn all(report: &Report, sources: &[Summary]) -> Vec<String> {
-    let on_gpu: Vec<&SourceSteps> = report
-        .steps
+    let runs: Vec<&[SourceSteps]> = report.steps.chunk_by(|a, b| a.run == b.run).collect();
+    let mut findings = Vec::new();
+    for &of_run in runs.iter().take(DESCRIBED_RUNS) {
+        let prefix =
+            if runs.len() > 1 { format!("Run {}: ", of_run[0].run) } else { String::new() };
+        findings
+            .extend(about_run(report, of_run).into_iter().map(|text| format!("{prefix}{text}")));
+    }
+    if runs.len() > DESCRIBED_RUNS {
+        let more = counted(runs.len() - DESCRIBED_RUNS, "more run");
+        findings.push(format!("There are no findings here for {more}; choose fewer to see them."));
+    }
+    findings.extend(report.bandwidth.iter().filter_map(transfer_rates));
+    let damaged = sources.iter().filter(|summary| summary.diagnostics.damage().is_some()).count();
+    if damaged > 0 {
+        let count = counted(damaged, "source");
+        findings
+            .push(format!("Events were repaired or lost in {count}; the last section lists them."));
+    }
+    findings
+}
+
+fn about_run(report: &Report, sources: &[SourceSteps]) -> Vec<String> {
+    let run = sources[0].run;
+    let on_gpu: Vec<&SourceSteps> = sources
         .iter()
         .filter(|source| !source.is_pipeline && !source.categories.is_empty())
         .collect();
-    let damaged = sources.iter().filter(|summary| summary.diagnostics.damage().is_some()).count();
+    let verdict =
+        report.collectives.runs.iter().find(|verdict| verdict.run == run && sources.len() > 1);
     let findings = [
-        report.collectives.straggler.map(|_| verdict(&report.collectives)),
-        step_times(&report.steps),
+        verdict.map(|verdict| verdict.verdict.clone()),
+        step_times(sources),
         gpu_use(&on_gpu),
         largest_category(&on_gpu),
-        report.layers.first().and_then(largest_module),
-        bubbles(&report.steps),
+        report.layers.iter().find(|source| source.run == run).and_then(largest_module),
+        bubbles(sources),
     ];
-    let damage = (damaged > 0).then(|| {
-        format!(
-            "Events were repaired or lost in {}; the last section lists them.",
-            counted(damaged, "source")
-        )
-    });
-    findings
-        .into_iter()
-        .chain(report.bandwidth.iter().map(transfer_rates))
-        .chain([damage])
-        .flatten()
-        .collect()
+    findings.into_iter().flatten().collect()
 }
 
 /// ` on rank 3`, unless there is only one source to be on.
@@ -66,39 +81,45 @@ fn on(source: &SourceSteps, count: usize) -> String {
 }
 
 fn step_times(sources: &[SourceSteps]) -> Option<String> {
-    let steps =
-        || sources.iter().flat_map(|source| source.steps.iter().map(move |step| (source, step)));
-    let (source, slowest) = steps().max_by_key(|(_, step)| step.wall_us)?;
-    let mut phases: BTreeMap<_, Vec<Nanos>> = BTreeMap::new();
-    steps().for_each(|(_, step)| phases.entry(step.phase).or_default().push(step.wall_us));
-    let noun = |phase: Option<Phase>| {
-        phase.map_or("step".into(), |phase| format!("{} step", phase.label()))
-    };
-    if steps().count() == 1 {
-        return Some(format!(
-            "The one {} takes {} on the host.",
-            noun(slowest.phase),
-            slowest.wall_us
-        ));
+    let mut steps = Vec::new();
+    for source in sources {
+        steps.extend(
+            source.steps.iter().filter(|step| step.flaw.is_none()).map(|step| (source, step)),
+        );
     }
-    let medians: Vec<String> = phases
-        .into_iter()
-        .map(|(phase, mut walls)| format!("{} takes {}", noun(phase), Nanos::median(&mut walls)))
-        .collect();
-    let place = on(source, sources.len());
+    let &(source, slowest) = steps.iter().max_by_key(|(_, step)| step.time_us)?;
+    if steps.len() == 1 {
+        return Some(format!("The one {} takes {}.", noun(slowest.phase), slowest.time_us));
+    }
+    let mut phases: BTreeMap<_, Vec<Nanos>> = BTreeMap::new();
+    for (_, step) in steps {
+        phases.entry(step.phase).or_default().push(step.time_us);
+    }
+    let mut medians = Vec::new();
+    for (phase, mut times) in phases {
+        medians.push(format!("{} takes {}", noun(phase), Nanos::median(&mut times)));
+    }
     Some(format!(
-        "The median {}; the slowest is step {}{place}, at {}.",
+        "The median {}; the slowest is step {}{}, at {}.",
         medians.join(", the median "),
         slowest.number,
-        slowest.wall_us
+        on(source, sources.len()),
+        slowest.time_us
     ))
 }
 
+fn noun(phase: Option<Phase>) -> String {
+    phase.map_or("step".into(), |phase| format!("{} step", phase.label()))
+}
+
 fn gpu_use(sources: &[&SourceSteps]) -> Option<String> {
-    let sum =
-        |of: fn(&Breakdown) -> Nanos| sources.iter().map(|source| of(&source.gpu)).sum::<Nanos>();
+    let gpus = || sources.iter().flat_map(|source| &source.gpus);
+    let sum = |of: fn(&Breakdown) -> Nanos| gpus().map(|gpu| of(&gpu.times)).sum::<Nanos>();
     let share = |of| percent(sum(of).share_of(sum(|gpu| gpu.span_us)));
-    let worst = sources.iter().max_by_key(|source| source.gpu.exposed_comm_us)?;
+    let most_exposed = |source: &SourceSteps| {
+        source.gpus.iter().map(|gpu| gpu.times.exposed_comm_us).max().unwrap_or_default()
+    };
+    let worst = sources.iter().max_by_key(|source| most_exposed(source))?;
     let mut text = format!(
         "Compute fills {} of GPU time, and {} is idle.",
         share(|gpu| gpu.compute_us),
@@ -112,7 +133,7 @@ fn gpu_use(sources: &[&SourceSteps]) -> Option<String> {
         text += &format!(
             "{} ({}).",
             if sources.len() > 1 { format!(", most{}", on(worst, 2)) } else { String::new() },
-            worst.gpu.exposed_comm_us
+            most_exposed(worst)
         );
     }
     Some(text)

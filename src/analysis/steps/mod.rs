@@ -1,6 +1,7 @@
 //! Where each step's time goes.
 
 mod results;
+mod summary;
 mod tables;
 
 use std::cmp::Reverse;
@@ -10,21 +11,21 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 pub use results::*;
-pub use tables::about_bubbles;
+pub use tables::{about_bubbles, about_clipped_kernels};
 
 use super::rules::{Role, Rules};
-use super::statistics::{Statistics, union_length};
+use super::statistics::union_length;
 use crate::dataset::{Dataset, View};
-use crate::error::{Error, Result};
-use crate::model::{Interval, Kind, Nanos, Phase, Step, Symbol, TrackKind, step_at};
-
-const PERCENTILES: [usize; 7] = [10, 25, 50, 75, 90, 95, 99];
-const SHORT_KERNEL: Nanos = Nanos::from_micros(150);
-const LONG_KERNEL: Nanos = Nanos::from_micros(300);
+use crate::derive::{StepTime, step_times};
+use crate::error::{Error, InFile, Result};
+use crate::model::{GpuWork, Interval, Kind, Nanos, Phase, Step, Symbol, TrackKind, step_at};
+use summary::summarise;
 
 pub const NO_GPU_WORK: &str =
     "no GPU events: add ProfilerActivity.CUDA to the profiler's activities";
 pub const NO_STEPS: &str = "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches";
+
+const LOST_LAUNCHES: &str = "GPU work with no recorded launch, which is in no step; StepsQuery::by_start gives it to the step in which it starts";
 
 /// How [`Dataset::steps`](crate::Dataset::steps) sorts and counts GPU work.
 #[derive(Clone, Debug)]
@@ -44,10 +45,20 @@ impl Default for StepsQuery {
 
 struct Work<'a> {
     time: Interval,
+    recorded_length: Nanos,
     name: &'a str,
     category: &'a str,
     role: Role,
+    /// An index into the trace's processes.
+    device: usize,
     step: Option<usize>,
+}
+
+/// A step that is analysed, with the work that it owns.
+struct Owned<'a> {
+    step: &'a Step,
+    time: StepTime,
+    work: Vec<&'a Work<'a>>,
 }
 
 pub fn run(dataset: &Dataset, query: &StepsQuery) -> Result<StepsResult> {
@@ -59,30 +70,25 @@ pub fn analyse(view: View, query: &StepsQuery) -> Result<SourceSteps> {
     let trace = view.trace;
     let is_pipeline = trace.has_jobs();
     let work = collect_work(view, query);
-    let mut owned: Vec<(&Step, Vec<&Work>)> =
-        trace.steps.iter().map(|step| (step, Vec::new())).collect();
-    for item in &work {
-        if let Some(index) = item.step {
-            owned[index].1.push(item);
-        }
-    }
-    owned.retain(|(step, _)| view.scope.has_whole(step));
+    let mut owned = share_out(view, &work);
     let has_steps = !owned.is_empty();
     if query.trim {
-        owned.retain(|(_, work)| !work.is_empty());
+        owned.retain(|one| !one.work.is_empty());
         owned.pop();
         owned.drain(..owned.len().min(1));
     }
-    let steps: Vec<StepRow> =
-        owned.iter().map(|(step, work)| step_row(step, work, is_pipeline)).collect();
+    let steps: Vec<StepRow> = owned.iter().map(|one| step_row(one, is_pipeline)).collect();
+    // A flawed step that was asked for by itself is still all there is to sum up.
+    let has_sound_step = steps.iter().any(|row| row.flaw.is_none());
     let mut phases: BTreeMap<Option<Phase>, Vec<(&StepRow, &[&Work])>> = BTreeMap::new();
-    steps
-        .iter()
-        .zip(&owned)
-        .for_each(|(row, (_, work))| phases.entry(row.phase).or_default().push((row, work)));
+    for (row, one) in steps.iter().zip(&owned) {
+        if row.flaw.is_none() || !has_sound_step {
+            phases.entry(row.phase).or_default().push((row, &one.work));
+        }
+    }
 
-    let gpu = breakdown(&work);
-    let assigned = || owned.iter().flat_map(|(_, work)| work);
+    let gpu = breakdown(&work.iter().collect::<Vec<_>>());
+    let assigned = || owned.iter().flat_map(|one| &one.work);
     let goes_by_start = !trace.records_launches && !is_pipeline && assigned().next().is_some();
     let lacks = [
         (work.is_empty(), NO_GPU_WORK),
@@ -91,28 +97,31 @@ pub fn analyse(view: View, query: &StepsQuery) -> Result<SourceSteps> {
             goes_by_start && !query.by_start,
             "no recorded launches, so GPU work goes to the step in which it starts",
         ),
+        (!query.by_start && has_lost_launches(view), LOST_LAUNCHES),
         (
             owned.is_empty() && has_steps,
             "no steps after StepsQuery::trim, which needs at least three with GPU work",
         ),
     ];
+    let mut sequence = None;
+    if let Some(position) = query.sequence {
+        sequence = Some(sequence_of(&owned, position).in_file(&trace.source.path)?);
+    }
     Ok(SourceSteps {
         path: trace.source.path_text(),
+        run: trace.source.run,
         rank: trace.source.rank,
         label: trace.source.label(),
         is_pipeline,
         unassigned_us: gpu.total_us - assigned().map(|item| item.time.length()).sum(),
         unassigned_count: work.len() - assigned().count(),
         gpu,
+        gpus: breakdown_by_gpu(view, &work, gpu),
+        clipped_kernels: clipped_kernels(&work),
         categories: totals(work.iter()),
         top_kernels: top_kernels(&work, query.top),
         summaries: phases.into_iter().map(|(phase, steps)| summarise(phase, &steps)).collect(),
-        sequence: query
-            .sequence
-            .map(|position| {
-                sequence(&owned, position).map_err(|error| error.in_file(&trace.source.path))
-            })
-            .transpose()?,
+        sequence,
         steps,
         missing: super::lacks(view, lacks),
     })
@@ -124,7 +133,7 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
     let mut classes: HashMap<Symbol, (&str, Role)> = HashMap::default();
     let mut work = Vec::new();
     for item in trace.gpu_work() {
-        let time = item.slice.interval();
+        let time = trace.clipped_time(item);
         let owned_at = if query.by_start { Some(time.start) } else { trace.launch_time(item) };
         if !view.scope.has(time, owned_at, &trace.steps) {
             continue;
@@ -133,16 +142,25 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
         let (category, role) = *classes
             .entry(item.slice.name)
             .or_insert_with(|| query.rules.classify(name, item.slice.role));
-        let step = owned_at.and_then(|moment| step_at(&trace.steps, moment));
-        work.push(Work { time, name, category, role, step });
+        work.push(Work {
+            time,
+            recorded_length: item.slice.length,
+            name,
+            category,
+            role,
+            device: trace.tracks[item.id.track()].process,
+            step: owned_at.and_then(|moment| step_at(&trace.steps, moment)),
+        });
     }
-    for (_, job) in trace.slices_on(|track| track.kind == TrackKind::Jobs) {
+    for (id, job) in trace.slices_on(|track| track.kind == TrackKind::Jobs) {
         if job.kind == Kind::Job && view.has(job) {
             work.push(Work {
                 time: job.interval(),
+                recorded_length: job.length,
                 name: trace.name(job),
                 category: &trace.strings[job.category],
                 role: Role::Compute,
+                device: trace.tracks[id.track()].process,
                 step: step_at(&trace.steps, job.start),
             });
         }
@@ -151,7 +169,64 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
     work
 }
 
-fn breakdown(work: &[Work]) -> Breakdown {
+/// The steps that are in the scope.
+fn share_out<'a>(view: View<'a>, work: &'a [Work<'a>]) -> Vec<Owned<'a>> {
+    let mut owned = Vec::new();
+    for (step, time) in view.trace.steps.iter().zip(step_times(view.trace)) {
+        owned.push(Owned { step, time, work: Vec::new() });
+    }
+    for item in work {
+        if let Some(index) = item.step {
+            owned[index].work.push(item);
+        }
+    }
+    owned.retain(|one| view.scope.has_whole(one.step));
+    owned
+}
+
+/// Work that was launched before the capture began has no launch either, but it does not go on
+/// turning up until the last step.
+fn has_lost_launches(view: View) -> bool {
+    let trace = view.trace;
+    let of_last_step =
+        |work: &GpuWork| trace.step_of(*work).is_some_and(|at| at + 1 == trace.steps.len());
+    let Some(last_step_starts) =
+        trace.gpu_work().filter(of_last_step).map(|work| work.slice.start).min()
+    else {
+        return false;
+    };
+    trace.records_launches
+        && trace.gpu_work().any(|work| work.launch.is_none() && work.slice.start > last_step_starts)
+}
+
+fn clipped_kernels(work: &[Work]) -> Vec<ClippedKernel> {
+    let mut clipped = Vec::new();
+    for item in work.iter().filter(|item| item.time.length() != item.recorded_length) {
+        let name = item.name.into();
+        clipped.push(ClippedKernel {
+            name,
+            recorded_us: item.recorded_length,
+            time_us: item.time.length(),
+        });
+    }
+    clipped
+}
+
+/// `together` is the breakdown of all the work.
+fn breakdown_by_gpu(view: View, work: &[Work], together: Breakdown) -> Vec<GpuBreakdown> {
+    let mut by_device: BTreeMap<usize, Vec<&Work>> = BTreeMap::new();
+    for item in work {
+        by_device.entry(item.device).or_default().push(item);
+    }
+    let mut gpus = Vec::new();
+    for (&device, work) in &by_device {
+        let times = if by_device.len() == 1 { together } else { breakdown(work) };
+        gpus.push(GpuBreakdown { device: view.trace.processes[device].id.clone(), times });
+    }
+    gpus
+}
+
+fn breakdown(work: &[&Work]) -> Breakdown {
     let union = |roles: &[Role]| {
         union_length(work.iter().filter(|item| roles.contains(&item.role)).map(|item| item.time))
     };
@@ -209,12 +284,14 @@ fn communication_lengths<'a>(work: &'a [&Work]) -> impl Iterator<Item = Nanos> +
     work.iter().filter(|item| item.role == Role::Communication).map(|item| item.time.length())
 }
 
-fn step_row(step: &Step, work: &[&Work], is_pipeline: bool) -> StepRow {
+fn step_row(Owned { step, time, work }: &Owned, is_pipeline: bool) -> StepRow {
     let times = || work.iter().map(|item| item.time);
     let (busy_us, merged_us) = (union_length(times()), is_pipeline.then(|| step.merged.length()));
     StepRow {
         number: step.number,
         phase: step.phase,
+        time_us: time.time.length(),
+        flaw: time.flaw,
         wall_us: step.wall,
         gpu_span_us: times().reduce(Interval::hull).unwrap_or_default().length(),
         busy_us,
@@ -225,60 +302,14 @@ fn step_row(step: &Step, work: &[&Work], is_pipeline: bool) -> StepRow {
     }
 }
 
-fn summarise(phase: Option<Phase>, steps: &[(&StepRow, &[&Work])]) -> StepSummary {
-    let rows = || steps.iter().map(|(row, _)| *row);
-    let over_steps = |figure: &dyn Fn(&StepRow) -> Nanos| Statistics::of(rows().map(figure));
-    let category = |(name, total): (String, Total)| {
-        let time =
-            over_steps(&|row| row.categories.get(&name).map_or(Nanos::ZERO, |total| total.time_us));
-        (name, CategorySummary { time, count_per_step: total.count as f64 / steps.len() as f64 })
-    };
-    let categories: IndexMap<_, _> =
-        totals(steps.iter().flat_map(|(_, work)| work.iter().copied()))
-            .into_iter()
-            .map(category)
-            .collect();
-
-    let mut lengths: Vec<Nanos> =
-        steps.iter().flat_map(|(_, work)| communication_lengths(work)).collect();
-    lengths.sort_unstable();
-    let communication = (!lengths.is_empty()).then(|| Communication {
-        per_step: over_steps(&|row| row.comm_us),
-        percentiles_us: PERCENTILES
-            .iter()
-            .map(|q| (format!("p{q}"), lengths[lengths.len() * q / 100]))
-            .collect(),
-        short_kernel_share: lengths.iter().filter(|&&length| length < SHORT_KERNEL).count() as f64
-            / lengths.len() as f64,
-        long_time_share: lengths
-            .iter()
-            .copied()
-            .filter(|&length| length > LONG_KERNEL)
-            .sum::<Nanos>()
-            .share_of(lengths.iter().copied().sum()),
-    });
-    let merged: Option<Nanos> = rows().map(|row| row.merged_us).sum();
-    StepSummary {
-        phase,
-        steps: steps.len(),
-        wall: over_steps(&|row| row.wall_us),
-        busy: over_steps(&|row| row.busy_us),
-        sum_us: categories.values().map(|category| category.time.mean_us).sum(),
-        categories,
-        communication,
-        bubble: merged
-            .map(|merged| (merged - rows().map(|row| row.busy_us).sum()).share_of(merged)),
-    }
-}
-
-fn sequence(steps: &[(&Step, Vec<&Work>)], position: usize) -> Result<Sequence> {
+fn sequence_of(steps: &[Owned], position: usize) -> Result<Sequence> {
     let too_few = || {
         Error::request(format!(
             "StepsQuery::sequence {position} counts from 0, and {} steps are analysed",
             steps.len()
         ))
     };
-    let (step, work) = steps.get(position).ok_or_else(too_few)?;
+    let Owned { step, work, .. } = steps.get(position).ok_or_else(too_few)?;
     let streak = |items: &[&Work]| Streak {
         name: items[0].name.into(),
         offset_us: items[0].time.start - step.owns.start,

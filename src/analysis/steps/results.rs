@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::statistics::Statistics;
+use crate::derive::Flaw;
 use crate::model::{Nanos, Phase};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -18,6 +19,7 @@ pub struct StepsResult {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SourceSteps {
     pub path: String,
+    pub run: u32,
     pub rank: Option<u32>,
     #[serde(skip)]
     pub label: String,
@@ -26,7 +28,12 @@ pub struct SourceSteps {
     /// The summed length of the GPU work that is in no analysed step.
     pub unassigned_us: Nanos,
     pub unassigned_count: usize,
+    /// All of the source's GPUs together, as if they were one.
     pub gpu: Breakdown,
+    /// Each GPU by itself.
+    pub gpus: Vec<GpuBreakdown>,
+    /// Kernels whose recorded end is wrong. All figures end them where the next kernel starts.
+    pub clipped_kernels: Vec<ClippedKernel>,
     /// Over the whole trace.
     pub categories: IndexMap<String, Total>,
     pub top_kernels: Vec<KernelTotal>,
@@ -37,6 +44,21 @@ pub struct SourceSteps {
     pub sequence: Option<Sequence>,
     /// What the trace lacks, and how to record it.
     pub missing: Vec<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct GpuBreakdown {
+    /// The id that the trace gives it.
+    pub device: String,
+    #[serde(flatten)]
+    pub times: Breakdown,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ClippedKernel {
+    pub name: String,
+    pub recorded_us: Nanos,
+    pub time_us: Nanos,
 }
 
 /// The whole trace. All but `total_us` are lengths of unions of intervals.
@@ -71,6 +93,11 @@ pub struct KernelTotal {
 pub struct StepRow {
     pub number: u64,
     pub phase: Option<Phase>,
+    /// From the end of the previous step's work to the end of this one's, on host and GPU.
+    pub time_us: Nanos,
+    /// Why it is left out of the summaries.
+    pub flaw: Option<Flaw>,
+    /// As the host sees it. It is too short where the host runs ahead.
     pub wall_us: Nanos,
     pub gpu_span_us: Nanos,
     pub busy_us: Nanos,
@@ -89,6 +116,7 @@ pub struct StepRow {
 pub struct StepSummary {
     pub phase: Option<Phase>,
     pub steps: usize,
+    pub time: Statistics,
     pub wall: Statistics,
     pub busy: Statistics,
     pub categories: IndexMap<String, CategorySummary>,

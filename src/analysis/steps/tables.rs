@@ -5,6 +5,7 @@ use crate::analysis::Outcome;
 use crate::analysis::table::{Share, Table};
 use crate::dataset::notices::about_missing;
 use crate::model::{Notice, NoticeKind, Phase};
+use crate::text::{counted, name, word};
 
 impl Outcome for StepsResult {
     fn tables(&self) -> Vec<Table> {
@@ -20,8 +21,24 @@ impl Outcome for StepsResult {
         let mut notices =
             about_missing(self.sources.iter().map(|source| (&source.path, &source.missing)));
         notices.extend(about_bubbles(&self.sources, self.is_subset));
+        notices.extend(self.sources.iter().filter_map(about_clipped_kernels));
         notices
     }
+}
+
+pub fn about_clipped_kernels(source: &SourceSteps) -> Option<Notice> {
+    let worst = source.clipped_kernels.iter().max_by_key(|kernel| kernel.recorded_us)?;
+    let mut text = format!(
+        "{}: the kernel {} is recorded as lasting {}, over many later ones, and counts as {}",
+        source.path,
+        name(&worst.name),
+        worst.recorded_us,
+        worst.time_us
+    );
+    if source.clipped_kernels.len() > 1 {
+        text += &format!(" ({} in all)", counted(source.clipped_kernels.len(), "such kernel"));
+    }
+    Some(Notice::warning(NoticeKind::Content, text))
 }
 
 pub fn about_bubbles(sources: &[SourceSteps], is_subset: bool) -> Option<Notice> {
@@ -69,19 +86,26 @@ fn steps(sources: &[SourceSteps]) -> Table {
         .with("category", |row| row.category)
         .with("time_us", |row| row.total.time_us)
         .with("count", |row| row.total.count)
+        .with("run", |row| row.source.run)
+        .with("step_time_us", |row| Some(row.step?.time_us))
+        .with("flaw", |row| row.step?.flaw.map(word))
         .finish()
 }
 
+/// A row for each GPU.
 fn breakdowns(sources: &[SourceSteps]) -> Table {
-    Table::of("gpu", sources)
-        .with("path", |source| &source.path)
-        .with("rank", |source| source.rank)
-        .with("span_us", |source| source.gpu.span_us)
-        .with("idle_us", |source| source.gpu.idle_us)
-        .with("compute_us", |source| source.gpu.compute_us)
-        .with("comm_us", |source| source.gpu.comm_us)
-        .with("exposed_comm_us", |source| source.gpu.exposed_comm_us)
-        .with("exposed_memcpy_us", |source| source.gpu.exposed_memcpy_us)
+    let rows = sources.iter().flat_map(|source| source.gpus.iter().map(move |gpu| (source, gpu)));
+    Table::of("gpu", rows)
+        .with("path", |(source, _)| &source.path)
+        .with("rank", |(source, _)| source.rank)
+        .with("span_us", |(_, gpu)| gpu.times.span_us)
+        .with("idle_us", |(_, gpu)| gpu.times.idle_us)
+        .with("compute_us", |(_, gpu)| gpu.times.compute_us)
+        .with("comm_us", |(_, gpu)| gpu.times.comm_us)
+        .with("exposed_comm_us", |(_, gpu)| gpu.times.exposed_comm_us)
+        .with("exposed_memcpy_us", |(_, gpu)| gpu.times.exposed_memcpy_us)
+        .with("run", |(source, _)| source.run)
+        .with("device", |(_, gpu)| &gpu.device)
         .finish()
 }
 
@@ -100,5 +124,6 @@ fn sequences(sources: &[SourceSteps]) -> Table {
         .with("time_us", |(.., streak)| streak.time_us)
         .with("count", |(.., streak)| streak.count)
         .with("name", |(.., streak)| &streak.name)
+        .with("run", |(source, ..)| source.run)
         .finish()
 }

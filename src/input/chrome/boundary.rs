@@ -25,6 +25,10 @@ static WITH_PHASE: LazyLock<Regex> =
 pub static ARRAY_END: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)\]\s*(?:,\s*"\w+"\s*:|\}?\s*$)"#).unwrap());
 
+/// How a whole trace ends. Where events follow, a shorter trace was written over a longer one.
+pub static TRACE_END: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?-u)^\]\s*(?:\}|,\s*"\w+"\s*:)"#).unwrap());
+
 /// The bracket that opens the trace. Log lines before it may hold JSON of their own, so the best
 /// is the first that is still open where the first key of a trace stands.
 pub fn trace_start(head: &[u8]) -> Option<usize> {

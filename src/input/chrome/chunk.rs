@@ -3,7 +3,7 @@
 //! What is made of an event depends only on the bytes from its start on, never on where a chunk
 //! or a block ends. So any split of the text gives the same events.
 
-use super::boundary::{self, ARRAY_END, next_boundary};
+use super::boundary::{self, ARRAY_END, TRACE_END, next_boundary};
 use super::event::{Event, Events};
 use super::mend::Mender;
 use super::scan::{Scanner, Stop};
@@ -186,7 +186,14 @@ impl Parser<'_> {
             None => bytes.len(),
         };
         let held_data = is_event || memchr::memmem::find(&bytes[start..end], b"\":").is_some();
-        self.raise(if held_data { Problem::SkippedEvent } else { Problem::Noise }, start);
+        let problem = if !held_data {
+            Problem::Noise
+        } else if TRACE_END.is_match(&bytes[start..end]) {
+            Problem::Overwritten
+        } else {
+            Problem::SkippedEvent
+        };
+        self.raise(problem, start);
         Ok(end.max(start + 1))
     }
 

@@ -30,6 +30,7 @@ pub fn kind_of_category(category: &str) -> Kind {
         | "xpu_runtime"
         | "xpu_driver"
         | "mtia_runtime"
+        | "hpu_op"
         | "privateuse1_runtime"
         | "privateuse1_driver" => Kind::RuntimeCall,
         "kernel" | "Kernel" => Kind::Kernel,
@@ -76,8 +77,12 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
         .filter(|(id, _)| has_process(id, true))
         .map(|(id, name)| format!("GPU {id}: {name}"))
         .collect();
+    let groups = listed_groups(distributed);
     let source = &mut trace.source;
-    (source.world_size, source.host, source.devices) = (world_size, host.or(named_host), devices);
+    source.world_size = world_size;
+    source.groups = groups;
+    source.host = host.or(named_host);
+    source.devices = devices;
     let name = lower_case_name(path);
     if name.starts_with("pipeline_profile") {
         source.remark = Some(
@@ -90,6 +95,25 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
     } else if rank.is_some() {
         (source.rank, source.rank_origin) = (rank, RankOrigin::Trace);
     }
+}
+
+/// The ranks of each process group that the rank is in, without repeats.
+fn listed_groups(distributed: &[u8]) -> Vec<Vec<u32>> {
+    let mut groups = Vec::new();
+    for group in json::elements(json::get(distributed, "pg_config").unwrap_or_default()) {
+        let listed = json::get(group, "ranks").unwrap_or_default();
+        let mut ranks: Vec<u32> = serde_json::from_slice(listed).unwrap_or_default();
+        // Some releases list no ranks for the whole world.
+        if ranks.is_empty() {
+            ranks.extend(0..u32::from(json::get_number::<u16>(group, "pg_size").unwrap_or(0)));
+        }
+        if ranks.len() > 1 {
+            groups.push(ranks);
+        }
+    }
+    groups.sort();
+    groups.dedup();
+    groups
 }
 
 /// Applies what is particular to the file's producer, and says which that was.

@@ -70,7 +70,7 @@ impl Adapter for Chrome {
     }
 
     fn arrange(&self, mut items: Vec<Item>) -> Result<Vec<Item>> {
-        file_name::rank_sglang_files(&mut items);
+        file_name::rank_files(&mut items);
         for item in
             items.iter_mut().filter(|item| lower_case_name(&item.path).starts_with(DYGRAPH_RECORD))
         {

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::collect::{Collector, TrackKey};
 use super::dialect;
 use crate::error::{Error, Result};
+use crate::input::file_name;
 use crate::model::{
     Device, Kind, Manifest, Process, STEP_CATEGORY, Slice, Symbol, TraceBuilder, Track,
     TrackIdentity, TrackKind, json,
@@ -167,15 +168,12 @@ pub fn assign_parts(rows: &mut [Row], collector: &Collector) -> Vec<u32> {
         row.identity.pid.parse::<u32>().ok().filter(|_| is_npkit)
     };
     let ranks = rows.iter().map(npkit_rank).collect::<Option<Vec<u32>>>().or_else(|| {
-        let labels: Vec<_> =
-            rows.iter().map(|row| dialect::sglang_rank_label(&row.identity.pid)).collect();
-        let mut distinct: Vec<&str> = labels.iter().flatten().copied().collect();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let rank = |label: &Option<&str>| {
-            label.and_then(|label| distinct.binary_search(&label).ok()).unwrap_or(0) as u32
-        };
-        (!distinct.is_empty()).then(|| labels.iter().map(rank).collect())
+        let place =
+            |row: &Row| file_name::sglang_place(dialect::sglang_rank_label(&row.identity.pid)?);
+        let places: Vec<_> = rows.iter().map(place).collect();
+        let ranks = file_name::sglang_ranks(&places);
+        let is_merged = places.iter().any(Option::is_some);
+        is_merged.then(|| ranks.into_iter().map(Option::unwrap_or_default).collect())
     });
     let mut parts: BTreeMap<u32, usize> = ranks.iter().flatten().map(|&rank| (rank, 0)).collect();
     parts.values_mut().enumerate().for_each(|(index, part)| *part = index);

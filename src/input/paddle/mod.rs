@@ -1,13 +1,15 @@
 //! PaddlePaddle workerlogs: which files they are, and whose.
 
 mod jobs;
+mod lines;
+mod rotation;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name, without_compression};
-use crate::error::Result;
-use crate::model::{Device, Process, Trace, TraceBuilder, Track, TrackKind};
+use crate::error::{InFile, Result};
+use crate::model::{Device, Process, RankOrigin, Trace, Track, TrackKind};
 
 const NO_JOBS: &str = "it has no timed `Profiler Info: Job` lines; Paddle prints them on CUDA builds while its job schedule profiler is on";
 
@@ -20,18 +22,19 @@ impl Adapter for Paddle {
 
     /// A workerlog may have no job lines, or only after much other output.
     fn claim_name(&self, name: &str) -> Option<Claim> {
-        device_in_name(name).map(|_| Claim::default())
+        device_in_name(rotation::split(name).0).map(|_| Claim::default())
     }
 
     fn claim_content(&self, _name: &str, head: &[u8]) -> Option<Claim> {
-        jobs::has_job_line(head).then(Claim::default)
+        lines::has_job_line(head).then(Claim::default)
     }
 
     /// A log's suffix counts processes on its machine, so ranks need the size of the machines.
-    fn arrange(&self, mut items: Vec<Item>) -> Result<Vec<Item>> {
+    fn arrange(&self, items: Vec<Item>) -> Result<Vec<Item>> {
+        let mut items = rotation::join(items);
         let mut widths: HashMap<PathBuf, u32> = HashMap::new();
         for item in &mut items {
-            let Some(device) = device_of(&item.path) else { continue };
+            let Some(device) = process_of(item) else { continue };
             let folder = folder_of(&item.path);
             item.unit =
                 if machine_of(folder).is_some() { folder_of(folder) } else { folder }.to_owned();
@@ -40,36 +43,66 @@ impl Adapter for Paddle {
         }
         for item in &mut items {
             let machine = machine_of(folder_of(&item.path)).unwrap_or(0);
-            item.claim.rank = device_of(&item.path)
+            item.claim.rank = process_of(item)
                 .and_then(|device| machine.checked_mul(widths[&item.unit])?.checked_add(device));
         }
         Ok(items)
     }
 
+    /// Each run of each process in the log is a source.
     fn read(&self, item: &Item, _: &ReadOptions) -> Result<Vec<Trace>> {
-        let mut builder = TraceBuilder::default();
-        let slices = jobs::read(item.blobs[0].text()?, &mut builder.trace)?;
-        let device = device_of(&item.path).unwrap_or(0);
-        let process = builder.add_process(Process {
-            id: device.to_string(),
-            label: format!("GPU {device}"),
-            device: Device::Gpu,
-            ..Process::default()
-        });
-        builder.add_track(Track {
-            process,
-            id: "1".into(),
-            name: "jobs".into(),
-            kind: TrackKind::Jobs,
-            sort_index: None,
-            slices,
-        });
-        let source = &mut builder.trace.source;
-        source.format = "paddle-log";
-        source.host = machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
-        source.why_empty = Some(NO_JOBS.into());
-        Ok(vec![builder.finish()])
+        let mut reader = lines::Reader::new();
+        for blob in &item.blobs {
+            reader.read(blob.text()?).in_file(&blob.path)?;
+        }
+        reader.logs.retain(|_, log| !log.runs.is_empty());
+        let labels_are_ranks = reader.logs.len() > 1 || item.rank().is_none();
+        let mut traces = Vec::new();
+        for (label, log) in reader.logs {
+            let rank = if labels_are_ranks { label } else { None };
+            for run in log.runs {
+                traces.push(build(item, rank, run));
+            }
+        }
+        if traces.is_empty() {
+            traces.push(build(item, None, jobs::Run::default()));
+        }
+        traces[0].diagnostics = reader.diagnostics;
+        Ok(traces)
     }
+}
+
+fn build(item: &Item, rank: Option<u32>, run: jobs::Run) -> Trace {
+    let mut builder = run.builder;
+    let device = rank.or(process_of(item)).unwrap_or(0);
+    let process = builder.add_process(Process {
+        id: device.to_string(),
+        label: format!("GPU {device}"),
+        device: Device::Gpu,
+        ..Process::default()
+    });
+    builder.add_track(Track {
+        process,
+        id: "1".into(),
+        name: "jobs".into(),
+        kind: TrackKind::Jobs,
+        sort_index: None,
+        slices: run.jobs,
+    });
+    let source = &mut builder.trace.source;
+    source.format = "paddle-log";
+    source.host = machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
+    source.why_empty = Some(NO_JOBS.into());
+    if rank.is_some() {
+        source.rank = rank;
+        source.rank_origin = RankOrigin::Trace;
+    }
+    builder.finish()
+}
+
+/// The number in a log's name, even if only rotated parts of it are left.
+fn process_of(item: &Item) -> Option<u32> {
+    device_in_name(rotation::split(&lower_case_name(&item.path)).0)
 }
 
 fn device_in_name(name: &str) -> Option<u32> {

@@ -89,12 +89,14 @@ impl Pftrace {
         let description = serde_json::json!({"tracebraid": self.header.manifest}).to_string();
         let mut descriptors = Vec::new();
         self.describe("Timeline", 0, Node::Root { description: &description }, &mut descriptors);
-        let has_steps = !self.header.windows.is_empty();
-        let track = has_steps.then(|| {
-            self.describe("Steps", ROOT_UUID, Node::Lane(self.last_uuid + 1), &mut descriptors)
-        });
+        let first_row = self.last_uuid + 1;
+        for _ in 0..self.header.step_rows() {
+            self.describe("Steps", ROOT_UUID, Node::Lane(self.last_uuid + 1), &mut descriptors);
+        }
         sequence::compress(&descriptors, out);
-        let Some(track) = track else { return };
+        if self.header.windows.is_empty() {
+            return;
+        }
 
         let texts: Vec<_> = self
             .header
@@ -102,8 +104,9 @@ impl Pftrace {
             .iter()
             .map(|window| (window.name(), window.args().unwrap_or_default()))
             .collect();
-        let mut sequence = Sequence::new(track);
+        let mut sequence = Sequence::new(first_row);
         for (window, (name, args)) in self.header.windows.iter().zip(&texts) {
+            let track = first_row + window.row as u64;
             let time = self.time(window.time.start);
             let mark = Mark {
                 track,

@@ -10,8 +10,11 @@ use crate::text::{counted, or_dash, size, word};
 const MOST_SIZES: usize = 1000;
 
 fn by_rank(result: &CollectivesResult, title: &str, series: Series, join: Join) -> Option<Chart> {
-    let labels: Vec<String> =
-        result.ranks.iter().map(|row| format!("rank {}", or_dash(row.rank))).collect();
+    let mut labels = Vec::new();
+    for row in &result.ranks {
+        let run = if result.runs.len() > 1 { format!("run {}, ", row.run) } else { String::new() };
+        labels.push(format!("{run}rank {}", or_dash(row.rank)));
+    }
     result
         .ranks
         .iter()

@@ -28,20 +28,20 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<Chart> {
         sources.iter().flat_map(|source| &source.steps).map(|step| step.number).collect();
     let numbers: IndexSet<u64> = numbers.into_iter().collect();
     if numbers.len() <= 1 {
-        let walls = in_millis("wall time", 0, sources.iter().map(|source| source.steps[0].wall_us));
+        let times = in_millis("step time", 0, sources.iter().map(|source| source.steps[0].time_us));
         return Some(figures::bars(
-            &format!("Wall time of step {}", numbers.first()?),
+            &format!("Time of step {}", numbers.first()?),
             "ms",
             &labels(&sources),
-            &[walls],
+            &[times],
             Join::Max,
         ));
     }
     let series = |(index, source): (usize, &&SourceSteps)| {
         let mut values = vec![None; numbers.len()];
-        source.steps.iter().for_each(|step| {
-            values[numbers.get_index_of(&step.number).unwrap_or(0)] = Some(step.wall_us.as_millis())
-        });
+        for step in source.steps.iter().filter(|step| step.flaw.is_none()) {
+            values[numbers.get_index_of(&step.number).unwrap_or(0)] = Some(step.time_us.as_millis());
+        }
         Series { name: name(&source.label), colour: colour(index), values }
     };
     let items = Items {
@@ -50,7 +50,7 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<Chart> {
         labels: numbers.iter().map(u64::to_string).collect(),
     };
     Some(figures::lines_or_heat_map(
-        "Wall time by step",
+        "Time by step",
         "ms",
         &items,
         &sources.iter().enumerate().map(series).collect::<Vec<_>>(),

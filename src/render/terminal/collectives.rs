@@ -5,14 +5,25 @@ use std::io::{self, Write};
 
 use super::grid::Grid;
 use crate::analysis::Outcome;
-use crate::analysis::collectives::{CollectiveRow, CollectivesResult, NO_SIZES};
+use crate::analysis::collectives::{CollectiveRow, CollectivesResult, NO_SIZES, UnmatchedCalls};
 use crate::analysis::table::{Bytes, Rate, Table};
-use crate::text::{printable, word};
+use crate::derive::Reason;
+use crate::text::{counted, printable, word};
 
 /// Lists the `limit` collectives with the largest start skew.
 pub fn write(result: &CollectivesResult, limit: usize, out: &mut dyn Write) -> io::Result<()> {
     for finding in result.findings() {
         writeln!(out, "{}\n", printable(&finding))?;
+    }
+    for run in &result.runs {
+        for UnmatchedCalls { reason, count } in &run.unmatched {
+            let of_run =
+                if result.runs.len() > 1 { format!(" in run {}", run.run) } else { String::new() };
+            writeln!(out, "Unmatched{of_run}: {} {}.", counted(*count, "call"), explain(*reason))?;
+        }
+    }
+    if result.runs.iter().any(|run| !run.unmatched.is_empty()) {
+        writeln!(out)?;
     }
     let is_matched = result.ranks.iter().any(|row| row.collectives > 0);
     if is_matched {
@@ -29,8 +40,19 @@ pub fn write(result: &CollectivesResult, limit: usize, out: &mut dyn Write) -> i
     Ok(())
 }
 
+fn explain(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Alone => "with no other rank of the group here",
+        Reason::OutsideCapture => "before or after what the other ranks recorded",
+        Reason::NoPartner => "that nothing on the other ranks fits",
+        Reason::UnknownGroup => "whose group could not be told",
+        Reason::UnknownPeer => "whose peer could not be told",
+    }
+}
+
 fn by_rank(result: &CollectivesResult) -> Table {
     Table::of("By rank (us)", &result.ranks)
+        .with_if(result.runs.len() > 1, "run", |row| row.run)
         .with("rank", |row| row.rank)
         .with("collectives", |row| row.collectives)
         .with("wait for peers", |row| row.wait_us)
@@ -42,6 +64,7 @@ fn by_rank(result: &CollectivesResult) -> Table {
 
 fn by_size(result: &CollectivesResult) -> Table {
     Table::of("By kind and size (medians; us and GB/s)", &result.summary)
+        .with_if(result.runs.len() > 1, "run", |row| row.run)
         .with("kind", |row| word(row.kind))
         .with("size", |row| row.bytes.map(Bytes))
         .with("count", |row| row.count)
@@ -67,7 +90,9 @@ fn most_skewed(result: &CollectivesResult, limit: usize, is_matched: bool) -> Ta
     };
     Table::of(format!("{title} (us and GB/s)"), listed)
         .with("#", |row| row.number)
+        .with_if(result.runs.len() > 1, "run", |row| row.run)
         .with("group", |row| row.group.as_ref())
+        .with("ranks", |row| &row.ranks)
         .with("kind", |row| word(row.kind))
         .with("size", |row| row.bytes.map(Bytes))
         .with("start skew", |row| row.start_skew_us)

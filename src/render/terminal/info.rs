@@ -2,14 +2,22 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::info::{InfoResult, SourceInfo};
+use super::grid::Grid;
+use crate::analysis::info::{InfoResult, SourceInfo, runs_table};
 use crate::model::NumberSet;
 use crate::model::{Diagnostic, Nanos, RankOrigin};
 use crate::text::{counted, grouped, printable, word};
 
 pub fn write(result: &InfoResult, out: &mut dyn Write) -> io::Result<()> {
+    let has_runs = result.runs.len() > 1;
+    if has_runs {
+        writeln!(out, "{}", Grid::in_micros(runs_table(&result.runs)))?;
+    }
     for source in &result.sources {
         writeln!(out, "{}", printable(&source.path))?;
+        if has_runs {
+            writeln!(out, "  {:<9} {}", "run", source.run)?;
+        }
         facts(source)
             .iter()
             .try_for_each(|(name, value)| writeln!(out, "  {name:<9} {}", printable(value)))?;

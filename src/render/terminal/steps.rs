@@ -6,13 +6,17 @@ use super::grid::Grid;
 use crate::analysis::statistics::Statistics;
 use crate::analysis::steps::{
     Breakdown, Communication, Sequence, SourceSteps, StepSummary, StepsResult,
+    about_clipped_kernels,
 };
 use crate::analysis::table::{Share, Table, TableBuilder};
+use crate::derive::Flaw;
 use crate::model::Nanos;
 use crate::text::{counted, millis, percent, printable};
 
 /// Past this many sources, only the leading table is printed unless more is asked for.
 const DETAILED_SOURCES: usize = 8;
+/// The host is said to run ahead if it needs less than this share of a step.
+const HOST_AHEAD: f64 = 0.9;
 
 pub fn write(result: &StepsResult, out: &mut dyn Write) -> io::Result<()> {
     let sources = &result.sources;
@@ -49,9 +53,10 @@ fn overview(sources: &[SourceSteps]) -> Table {
     let table = Table::of("All sources (ms)", sources)
         .with("source", |source| &source.label)
         .with("steps", |source| source.steps.len())
-        .with("mean wall", |source| {
-            let walls = source.steps.iter().map(|step| step.wall_us);
-            (!source.steps.is_empty()).then(|| Statistics::of(walls).mean_us)
+        .with("mean step", |source| {
+            let sound = source.steps.iter().filter(|step| step.flaw.is_none());
+            let times: Vec<Nanos> = sound.map(|step| step.time_us).collect();
+            (!times.is_empty()).then(|| Nanos::mean(&times))
         });
     if sources.iter().all(|source| source.is_pipeline) {
         table
@@ -71,6 +76,17 @@ fn write_source(source: &SourceSteps, out: &mut dyn Write) -> io::Result<()> {
     for summary in &source.summaries {
         write_summary(summary, source.is_pipeline, out)?;
     }
+    for step in &source.steps {
+        let what = match step.flaw {
+            Some(Flaw::Stub) => "is a stub with next to no work",
+            Some(Flaw::CutOff) => "is cut off by the capture",
+            None => continue,
+        };
+        writeln!(out, "Step {} {what}, and is left out of the means.\n", step.number)?;
+    }
+    if let Some(notice) = about_clipped_kernels(source) {
+        writeln!(out, "In {}.\n", printable(&notice.text))?;
+    }
     if !source.steps.is_empty() && source.unassigned_count > 0 {
         let unit = if source.is_pipeline { "job" } else { "GPU event" };
         let count = counted(source.unassigned_count, unit);
@@ -86,7 +102,10 @@ fn write_source(source: &SourceSteps, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_whole_trace(source: &SourceSteps, out: &mut dyn Write) -> io::Result<()> {
-    let whole = with_breakdown(Table::of("Whole trace (ms)", [source.gpu]), |gpu| gpu);
+    let gpus =
+        Table::of("Whole trace (ms)", &source.gpus)
+            .with_if(source.gpus.len() > 1, "GPU", |gpu| &gpu.device);
+    let whole = with_breakdown(gpus, |gpu| gpu.times);
     writeln!(out, "{}", Grid::in_millis(whole))?;
     let share = |time: Nanos| Share(time.share_of(source.gpu.total_us));
     if source.steps.is_empty() {
@@ -122,7 +141,10 @@ impl Figure {
 }
 
 fn write_summary(summary: &StepSummary, is_pipeline: bool, out: &mut dyn Write) -> io::Result<()> {
-    let mut figures = vec![Figure::new("wall", summary.wall)];
+    let mut figures = vec![
+        Figure::new("step time", summary.time),
+        Figure::new("wall, on the host", summary.wall),
+    ];
     if !summary.categories.is_empty() {
         figures.push(Figure::new("GPU busy", summary.busy));
         for (name, category) in &summary.categories {
@@ -144,6 +166,12 @@ fn write_summary(summary: &StepSummary, is_pipeline: bool, out: &mut dyn Write) 
         .with("max", |figure| Some(figure.spread?.max_us))
         .with(if is_pipeline { "jobs" } else { "kernels" }, |figure| figure.count);
     writeln!(out, "{}", Grid::in_millis(table.finish()))?;
+    if !is_pipeline && summary.wall.median_us < summary.time.median_us.times(HOST_AHEAD) {
+        writeln!(
+            out,
+            "The host runs ahead of the GPU, so its wall time is not what a step takes.\n"
+        )?;
+    }
     if let Some(bubble) = summary.bubble {
         writeln!(out, "Pipeline bubble: {} of the merged step\n", percent(bubble))?;
     }

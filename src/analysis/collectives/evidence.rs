@@ -1,0 +1,136 @@
+//! What the collectives of a run say about each of its ranks.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::dataset::Dataset;
+use crate::derive::{Match, Member};
+use crate::model::{Nanos, Summary, step_at};
+
+/// One source's record. Sends and receives count only toward `blocked`.
+#[derive(Clone, Default)]
+pub struct Conduct {
+    /// By step, how long its device did nothing but communicate. Without steps, all is step 0.
+    pub blocked: BTreeMap<u64, Nanos>,
+    /// The lowest source that it is joined to by collectives, directly or through others.
+    pub circle: usize,
+    pub collectives: usize,
+    pub times_last: usize,
+    /// The others' wait where it came last, summed over them.
+    pub caused_wait: Nanos,
+    /// The part of that which was at its first collective.
+    pub caused_at_first: Nanos,
+    /// Another rank was in that collective before this one's capture began.
+    pub began_late: bool,
+    /// The wait that it caused one other member, on average, and that no compute hid.
+    pub caused_stall: Nanos,
+}
+
+/// One record for each source of `run`.
+pub fn gather(dataset: &Dataset, run: Range<usize>, matches: &[&Match]) -> Vec<Conduct> {
+    let sources = &dataset.sources[..];
+    let mut all: Vec<Conduct> =
+        (0..run.len()).map(|circle| Conduct { circle, ..Conduct::default() }).collect();
+    for found in matches {
+        if found.members.len() > 1 && !found.members[0].call(sources).kind.is_point_to_point() {
+            add_meeting(dataset, found, run.start, &mut all);
+        }
+    }
+    for index in 0..all.len() {
+        all[index].circle = circle_of(&mut all, index);
+    }
+
+    if has_steps(&sources[run.clone()]) {
+        for (summary, conduct) in sources[run].iter().zip(&mut all) {
+            conduct.blocked = blocked_by_step(dataset, summary);
+        }
+    } else {
+        // Captures may differ in length, so only what the most ranks took part in is compared.
+        let mut fullest = vec![0; all.len()];
+        for found in matches {
+            for member in &found.members {
+                let most = &mut fullest[member.source() - run.start];
+                *most = found.members.len().max(*most);
+            }
+        }
+        for found in matches {
+            for member in &found.members {
+                let index = member.source() - run.start;
+                let is_partial = found.members.len() < fullest[index]
+                    && super::group_size(found, dataset)
+                        .is_none_or(|size| found.members.len() < size as usize);
+                if !is_partial {
+                    *all[index].blocked.entry(0).or_default() += member.call(sources).exposed;
+                }
+            }
+        }
+    }
+    all
+}
+
+/// Whether each source's collectives can be told apart by step.
+pub fn has_steps(sources: &[Summary]) -> bool {
+    sources.iter().all(|summary| {
+        let is_owned = |launched| step_at(&summary.steps, launched).is_some();
+        summary.collectives.is_empty()
+            || summary.collectives.iter().any(|call| call.launched.is_some_and(is_owned))
+    })
+}
+
+fn blocked_by_step(dataset: &Dataset, summary: &Summary) -> BTreeMap<u64, Nanos> {
+    let mut blocked = BTreeMap::new();
+    for call in &summary.collectives {
+        if let Some(index) = call.launched.and_then(|launched| step_at(&summary.steps, launched))
+            && dataset.scope.has(call.time, call.launched, &summary.steps)
+        {
+            *blocked.entry(summary.steps[index].number).or_default() += call.exposed;
+        }
+    }
+    blocked
+}
+
+fn add_meeting(dataset: &Dataset, found: &Match, first_source: usize, all: &mut [Conduct]) {
+    let sources = &dataset.sources[..];
+    let index_of = |member: Member| member.source() - first_source;
+    let times = dataset.matching.times_on_one_clock(sources, found);
+    let last = (0..times.len()).rev().max_by_key(|&at| times[at].start).expect("there are members");
+
+    let mut waits = Nanos::ZERO;
+    let mut stalls = Nanos::ZERO;
+    let mut longest_wait = Nanos::ZERO;
+    for (&member, time) in found.members.iter().zip(&times) {
+        // A member that left before the last one came did not wait for it.
+        if time.end >= times[last].start {
+            let wait = times[last].start - time.start;
+            waits += wait;
+            stalls += wait.min(member.call(sources).exposed);
+            longest_wait = longest_wait.max(wait);
+        }
+        all[index_of(member)].collectives += 1;
+        let circles =
+            [circle_of(all, index_of(found.members[0])), circle_of(all, index_of(member))];
+        all[circles[0].max(circles[1])].circle = circles[0].min(circles[1]);
+    }
+    if waits == Nanos::ZERO {
+        return;
+    }
+    let member = found.members[last];
+    let conduct = &mut all[index_of(member)];
+    conduct.times_last += 1;
+    conduct.caused_wait += waits;
+    conduct.caused_stall += stalls.times(1.0 / (times.len() - 1) as f64);
+    if conduct.collectives == 1 {
+        conduct.caused_at_first = waits;
+        let recorded_for = member.call(sources).time.start - sources[member.source()].extent.start;
+        conduct.began_late = longest_wait > recorded_for;
+    }
+}
+
+fn circle_of(all: &mut [Conduct], mut index: usize) -> usize {
+    while all[index].circle != index {
+        // Each visit halves the way, which keeps all later ones short.
+        all[index].circle = all[all[index].circle].circle;
+        index = all[index].circle;
+    }
+    index
+}

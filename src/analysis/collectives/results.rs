@@ -1,0 +1,130 @@
+//! What `collectives` finds.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::Outcome;
+use crate::analysis::table::{Bytes, Rate, Table};
+use crate::derive::Reason;
+use crate::model::{CollectiveKind, Nanos};
+use crate::text::word;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CollectivesResult {
+    /// The rank that holds the others up, if all runs that name one agree on it.
+    pub straggler: Option<u32>,
+    pub runs: Vec<RunVerdict>,
+    pub ranks: Vec<RankRow>,
+    /// By kind and size.
+    pub summary: Vec<SizeRow>,
+    pub collectives: Vec<CollectiveRow>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct RunVerdict {
+    pub run: u32,
+    /// Null if nothing stands out, or if the evidence does not tell.
+    pub straggler: Option<u32>,
+    /// The answer and what it rests on, for people.
+    pub verdict: String,
+    /// The collectives and the pairs that have several members.
+    pub matched: usize,
+    pub unmatched: Vec<UnmatchedCalls>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct UnmatchedCalls {
+    pub reason: Reason,
+    pub count: usize,
+}
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct RankRow {
+    pub run: u32,
+    pub rank: Option<u32>,
+    pub path: String,
+    /// Those that it shares with another source.
+    pub collectives: usize,
+    /// The sum of the latest start minus its own.
+    pub wait_us: Nanos,
+    pub times_last: usize,
+    /// The others' summed wait in the collectives where it came last.
+    pub caused_wait_us: Nanos,
+    /// What was added to its times.
+    pub offset_us: Nanos,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CollectiveRow {
+    /// Its place among all, by run and then by time, from 0.
+    pub number: usize,
+    pub run: u32,
+    pub group: Option<String>,
+    pub kind: CollectiveKind,
+    pub bytes: Option<u64>,
+    /// How many ranks recorded it.
+    pub members: usize,
+    /// Which they are, such as `0,4-7`.
+    pub ranks: String,
+    /// Why it has only one member.
+    pub unmatched: Option<Reason>,
+    /// The earliest start, from the timeline's start.
+    pub start_us: Nanos,
+    pub start_skew_us: Nanos,
+    pub end_skew_us: Nanos,
+    /// The shortest length.
+    pub transfer_us: Nanos,
+    pub last_rank: Option<u32>,
+    pub algorithm_gb_per_s: Option<f64>,
+    pub bus_gb_per_s: Option<f64>,
+    /// Not all members were recorded, so the transfer time may hold waiting for them.
+    pub includes_waiting: bool,
+}
+
+/// Times and rates are medians.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct SizeRow {
+    pub run: u32,
+    pub kind: CollectiveKind,
+    pub bytes: Option<u64>,
+    pub count: usize,
+    pub start_skew_us: Nanos,
+    pub transfer_us: Nanos,
+    pub algorithm_gb_per_s: Option<f64>,
+    pub bus_gb_per_s: Option<f64>,
+    pub includes_waiting: bool,
+}
+
+impl Outcome for CollectivesResult {
+    fn tables(&self) -> Vec<Table> {
+        let collectives = Table::of("collectives", &self.collectives)
+            .with("number", |row| row.number)
+            .with("group", |row| row.group.as_ref())
+            .with("kind", |row| word(row.kind))
+            .with("bytes", |row| row.bytes.map(Bytes))
+            .with("members", |row| row.members)
+            .with("start_us", |row| row.start_us)
+            .with("start_skew_us", |row| row.start_skew_us)
+            .with("end_skew_us", |row| row.end_skew_us)
+            .with("transfer_us", |row| row.transfer_us)
+            .with("last_rank", |row| row.last_rank)
+            .with("algorithm_gb_per_s", |row| row.algorithm_gb_per_s.map(Rate))
+            .with("bus_gb_per_s", |row| row.bus_gb_per_s.map(Rate))
+            .with("includes_waiting", |row| row.includes_waiting)
+            .with("run", |row| row.run)
+            .with("ranks", |row| &row.ranks)
+            .with("unmatched", |row| row.unmatched.map(word));
+        vec![collectives.finish()]
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let mut findings = Vec::new();
+        for run in &self.runs {
+            findings.push(match self.runs.len() {
+                1 => run.verdict.clone(),
+                _ => format!("Run {}: {}", run.run, run.verdict),
+            });
+        }
+        findings
+    }
+}

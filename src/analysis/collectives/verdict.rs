@@ -1,0 +1,290 @@
+//! Names a run's straggler, or says why there is none to name.
+//!
+//! Coming last proves little. A rank may come last because it waited in another group, or because
+//! a pipeline had to fill. But all ranks take equally long for a step, and spend it either on their
+//! own work or blocked in communication. A victim is blocked as long as its peers are, only
+//! somewhere else. The origin alone is blocked less, by just the time that it holds them up.
+//!
+//! ```text
+//!           own work   pair   own work   across     blocked
+//! rank 0    ########   .      ####       ........   9
+//! rank 2    ########   ....... ####      .          8     last across, but a victim
+//! rank 3    ###############  . ####      .          2     the origin
+//! ```
+//!
+//! Lengths are all that this compares, so no clock's error can change it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::evidence::{self, Conduct};
+use super::{RunVerdict, UnmatchedCalls};
+use crate::analysis::statistics::{OthersMedian, noise};
+use crate::dataset::Dataset;
+use crate::derive::{Match, Reason};
+use crate::model::{Interval, Nanos, NumberSet, Summary};
+use crate::text::{counted, grouped, or_dash, percent};
+
+/// Healthy ranks on a busy machine differ by up to about this share of a step.
+const MATTERS: f64 = 0.04;
+/// A rank that comes last nearly every time is no accident, and so is named at a lower cost.
+const MATTERS_IF_STEADY: f64 = 0.015;
+const STEADY_SHARE: f64 = 0.9;
+const STEADY_COLLECTIVES: usize = 5;
+/// With fewer, chance and habit cannot be told apart.
+const FEWEST_COLLECTIVES: usize = 3;
+/// How many standard errors a lead must have.
+const CONFIDENCE: f64 = 3.0;
+
+/// A rank's lead over its peers, in time that it was not blocked. All figures are for one step.
+#[derive(Clone, Copy)]
+struct Lead {
+    /// Its place in the run.
+    index: usize,
+    lead: Nanos,
+    /// The part of the lead that others are seen to wait for.
+    cost: Nanos,
+}
+
+pub fn judge(dataset: &Dataset, run: Range<usize>, matches: &[&Match]) -> RunVerdict {
+    let mut reasons: BTreeMap<Reason, usize> = BTreeMap::new();
+    for reason in matches.iter().filter_map(|found| found.unmatched) {
+        *reasons.entry(reason).or_default() += 1;
+    }
+    let unmatched: usize = reasons.values().sum();
+    let case = Case {
+        sources: &dataset.sources[run.clone()],
+        conduct: evidence::gather(dataset, run.clone(), matches),
+        step: step_length(dataset, &dataset.sources[run.clone()]),
+        matched: matches.len() - unmatched,
+        reasons: &reasons,
+    };
+    let (straggler, verdict) = case.decide();
+    RunVerdict {
+        run: dataset.sources[run.start].source.run,
+        straggler,
+        verdict,
+        matched: case.matched,
+        unmatched: reasons
+            .iter()
+            .map(|(&reason, &count)| UnmatchedCalls { reason, count })
+            .collect(),
+    }
+}
+
+/// The length of the run's usual step, or without steps the time that its collectives span.
+fn step_length(dataset: &Dataset, sources: &[Summary]) -> Nanos {
+    let has_steps = evidence::has_steps(sources);
+    let mut lengths = Vec::new();
+    for summary in sources.iter().filter(|summary| !summary.collectives.is_empty()) {
+        if !has_steps {
+            let counted = summary
+                .collectives
+                .iter()
+                .filter(|call| dataset.scope.has(call.time, call.launched, &summary.steps));
+            lengths
+                .extend(counted.map(|call| call.time).reduce(Interval::hull).map(Interval::length));
+            continue;
+        }
+        for (index, step) in summary.steps.iter().enumerate() {
+            if dataset.scope.has_part_of(step) {
+                let previous = index.checked_sub(1).map(|before| summary.steps[before].window.end);
+                lengths.push(step.window.end - previous.unwrap_or(step.window.start));
+            }
+        }
+    }
+    Nanos::median(&mut lengths)
+}
+
+struct Case<'a> {
+    sources: &'a [Summary],
+    conduct: Vec<Conduct>,
+    step: Nanos,
+    matched: usize,
+    reasons: &'a BTreeMap<Reason, usize>,
+}
+
+impl Case<'_> {
+    fn decide(&self) -> (Option<u32>, String) {
+        let most_collectives = self.conduct.iter().map(|one| one.collectives).max().unwrap_or(0);
+        if most_collectives < FEWEST_COLLECTIVES {
+            return (
+                None,
+                format!("No straggler can be named: {}.", self.why_not(most_collectives)),
+            );
+        }
+        let mut circles: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (index, conduct) in self.conduct.iter().enumerate() {
+            if conduct.collectives >= FEWEST_COLLECTIVES {
+                circles.entry(conduct.circle).or_default().push(index);
+            }
+        }
+        let mut late: Vec<Lead> =
+            circles.values().flat_map(|circle| self.late_in(circle)).collect();
+        late.sort_by_key(|one| Reverse(one.cost));
+        let ranks = late.iter().filter_map(|one| self.sources[one.index].source.rank);
+        let mut ranks: Vec<u64> = ranks.map(u64::from).collect();
+        ranks.sort_unstable();
+        match late[..] {
+            [] => (None, self.all_clear()),
+            [first] => self.accuse(first),
+            [first, second, ..]
+                if first.cost >= second.cost.times(2.0) && first.lead > second.lead =>
+            {
+                self.accuse(first)
+            }
+            [first, ..] => {
+                let ranks = NumberSet::of(ranks);
+                let lead = self.describe(first.lead);
+                (
+                    None,
+                    format!(
+                        "No one rank stands out: ranks {ranks} are all slower than their peers, by up to {lead}."
+                    ),
+                )
+            }
+        }
+    }
+
+    /// The ranks of a circle that hold the others up: none, one, or several that are slow alike.
+    fn late_in(&self, circle: &[usize]) -> Vec<Lead> {
+        let by_step = self.leads_by_step(circle);
+        let mut leads = Vec::new();
+        let mut deviations = Vec::new();
+        for (&index, own) in circle.iter().zip(&by_step) {
+            let lead = Nanos::mean(own);
+            let stall = self.conduct[index].caused_stall.times(1.0 / own.len().max(1) as f64);
+            leads.push(Lead { index, lead, cost: lead.min(stall) });
+            let usual = Nanos::median(&mut own.clone());
+            deviations.extend(own.iter().map(|&one| one - usual));
+        }
+        leads.sort_by_key(|one| Reverse(one.lead));
+        let steps = by_step.iter().map(Vec::len).max().unwrap_or(0);
+        let error = noise(&deviations).times(CONFIDENCE / (steps.max(1) as f64).sqrt());
+
+        // The late ranks are those before the first clear gap. Most ranks cannot be late.
+        for count in 1..=leads.len() / 2 {
+            let gap = leads[count - 1].lead - leads[count].lead;
+            // Two ranks are measured against each other, so their leads count the gap twice.
+            let gap = if 2 * count == leads.len() { gap.times(0.5) } else { gap };
+            let late = &leads[..count];
+            let least = self.step.times(self.share_that_matters(late)).max(Nanos::new(1));
+            if gap >= least.max(error) {
+                let stalls: Nanos = late.iter().map(|one| one.cost).sum();
+                if stalls < least {
+                    break;
+                }
+                let shared = |one: &Lead| Lead { cost: stalls.min(one.lead), ..*one };
+                return late.iter().map(shared).collect();
+            }
+        }
+        Vec::new()
+    }
+
+    fn share_that_matters(&self, late: &[Lead]) -> f64 {
+        let [only] = late else { return MATTERS };
+        let Conduct { times_last, collectives, .. } = self.conduct[only.index];
+        let is_steady = collectives >= STEADY_COLLECTIVES
+            && times_last as f64 >= STEADY_SHARE * collectives as f64;
+        if is_steady { MATTERS_IF_STEADY } else { MATTERS }
+    }
+
+    /// For each rank of the circle and each step, how much less it was blocked than its median peer.
+    fn leads_by_step(&self, circle: &[usize]) -> Vec<Vec<Nanos>> {
+        let mut steps: BTreeMap<u64, Vec<(usize, Nanos)>> = BTreeMap::new();
+        for (place, &index) in circle.iter().enumerate() {
+            for (&step, &blocked) in &self.conduct[index].blocked {
+                steps.entry(step).or_default().push((place, blocked));
+            }
+        }
+        let mut leads = vec![Vec::new(); circle.len()];
+        for ranks in steps.into_values() {
+            let peers = OthersMedian::new(ranks.iter().map(|&(_, blocked)| blocked));
+            for (place, blocked) in ranks {
+                leads[place].extend(peers.without(blocked).map(|usual| usual - blocked));
+            }
+        }
+        leads
+    }
+
+    fn describe(&self, length: Nanos) -> String {
+        let share = percent(length.share_of(self.step));
+        if evidence::has_steps(self.sources) {
+            format!("{} a step ({share})", length.rounded())
+        } else {
+            format!("{} ({share} of the time)", length.rounded())
+        }
+    }
+
+    fn accuse(&self, late: Lead) -> (Option<u32>, String) {
+        let rank = self.sources[late.index].source.rank;
+        let conduct = &self.conduct[late.index];
+        let mut text = format!(
+            "The straggler is rank {}: it came last to {} of {}, and holds the others up by about {}.",
+            or_dash(rank),
+            grouped(conduct.times_last as u64),
+            counted(conduct.collectives, "collective"),
+            self.describe(late.cost),
+        );
+        let at_first = conduct.caused_at_first.share_of(conduct.caused_wait);
+        if at_first > 0.5 {
+            text +=
+                &format!(" Most of that wait, {}, is at the first collective", percent(at_first));
+            text += if conduct.began_late {
+                ", where others were waiting before its capture began, so the cause may lie outside the trace."
+            } else {
+                "."
+            };
+        }
+        if conduct.blocked.len() == 1 && evidence::has_steps(self.sources) {
+            text += " This rests on one step; record several to see whether it recurs.";
+        }
+        (rank, text + &self.caveats())
+    }
+
+    fn all_clear(&self) -> String {
+        let matched = counted(self.matched, "matched collective");
+        let share = percent(MATTERS);
+        format!(
+            "Nothing stands out: over {matched}, no rank holds its peers up by more than the noise and {share} of the time."
+        ) + &self.caveats()
+    }
+
+    /// What the verdict could not see.
+    fn caveats(&self) -> String {
+        let mut text = String::new();
+        let present = self.sources.iter().filter(|summary| summary.source.rank.is_some()).count();
+        let world_size = self.sources.iter().filter_map(|summary| summary.source.world_size).max();
+        if let Some(size) = world_size.filter(|&size| size as usize > present) {
+            text += &format!(
+                " Only {present} of {size} ranks are here, and one of the others may be later."
+            );
+        }
+        let unsettled = [Reason::NoPartner, Reason::UnknownGroup, Reason::UnknownPeer];
+        let unsettled: usize = unsettled.iter().filter_map(|reason| self.reasons.get(reason)).sum();
+        if unsettled > 0 {
+            text += &format!(" No partner was found for {}.", counted(unsettled, "call"));
+        }
+        text
+    }
+
+    fn why_not(&self, collectives: usize) -> String {
+        let has_unknown = self.reasons.keys().any(|&reason| reason >= Reason::UnknownGroup);
+        if collectives > 0 {
+            format!(
+                "the ranks share only {}; record more steps",
+                counted(collectives, "collective")
+            )
+        } else if self.matched > 0 {
+            "the ranks share only sends and receives, and in a pipeline someone always waits for those. `why` follows the path through it".into()
+        } else if self.sources.len() == 1 {
+            "there is only one rank here; record all of them".into()
+        } else if has_unknown {
+            "no collective could be matched between ranks. A PyTorch of 2024 or later records their groups and peers".into()
+        } else {
+            "no collective could be matched between ranks; record the same steps on all of them"
+                .into()
+        }
+    }
+}

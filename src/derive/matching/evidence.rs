@@ -1,0 +1,107 @@
+//! What the times say about whether some ranks are one group, or only run side by side.
+
+use super::line_up::Fit;
+use super::strand::{CLOSE, Call, Strand};
+use crate::model::Nanos;
+
+/// Scatter up to this, or up to three times the best, is as good as the best.
+const FINE_SCATTER: Nanos = Nanos::from_micros(5);
+
+/// A piece that fits the one whose group is sought.
+#[derive(Clone, Copy)]
+pub struct Link<'p, 'a> {
+    pub piece: usize,
+    pub strand: &'p Strand<'a>,
+    pub fit: Fit,
+}
+
+fn scatter(links: &[Link]) -> Nanos {
+    links.iter().map(|link| link.fit.scatter).max().unwrap_or_default()
+}
+
+pub fn is_as_fine(scatter: Nanos, best: Nanos) -> bool {
+    scatter <= FINE_SCATTER.max(best.times(3.0))
+}
+
+/// Whether `own` is of the `challenger`'s group and not of the `holder`'s.
+pub fn is_better(own: &Strand, challenger: &[Link], holder: &[Link], is_larger: bool) -> bool {
+    if challenger.is_empty() {
+        return false;
+    }
+    let is_fine = is_as_fine(scatter(challenger), scatter(holder));
+    let has_offset = challenger.iter().any(|link| link.fit.needs_offset());
+    let is_awaited = waits_for(own, holder, challenger);
+    if is_larger || holder.is_empty() {
+        return (is_awaited || (is_fine && !has_offset)) && all_overlap(own, challenger);
+    }
+    // The ends of host threads are too rough to overrule a wait.
+    if !own.is_on_host() && !is_fine {
+        return false;
+    }
+    is_awaited || (scatter(challenger) < scatter(holder) && !waits_for(own, challenger, holder))
+}
+
+/// The calls of `own` around the links' seeds, each with the calls that the links pair it with.
+fn meetings<'s, 'a>(own: &'s Strand<'a>, links: &[Link<'s, 'a>]) -> Vec<(usize, Vec<Call<'a>>)> {
+    const SAMPLES: usize = 64;
+    let first = links.first().map_or(0, |link| link.fit.ours.saturating_sub(SAMPLES / 2));
+    let sampled = first..own.calls.len().min(first + SAMPLES);
+    sampled.filter_map(|index| Some((index, partners(links, index)?))).collect()
+}
+
+/// The calls that the links pair call `index` with, on its clock. `None` if one has none.
+fn partners<'a>(links: &[Link<'_, 'a>], index: usize) -> Option<Vec<Call<'a>>> {
+    let partner = |link: &Link<'_, 'a>| {
+        let call = link.strand.calls.get((index + link.fit.theirs).checked_sub(link.fit.ours)?)?;
+        Some(Call { time: call.time.shifted(link.fit.offset), ..*call })
+    };
+    links.iter().map(partner).collect()
+}
+
+/// Whether there is a moment in nearly every sampled collective when all are in it.
+fn all_overlap(own: &Strand, links: &[Link]) -> bool {
+    let sampled = meetings(own, links);
+    let mut apart = 0;
+    for (index, calls) in &sampled {
+        let times = || calls.iter().chain([&own.calls[*index]]).map(|call| call.time);
+        if times().map(|time| time.start).max() > times().map(|time| time.end + CLOSE).min() {
+            apart += 1;
+        }
+    }
+    apart <= sampled.len() / 10
+}
+
+/// The member that comes last is in a collective for the shortest time.
+fn shortest(calls: &[Call]) -> Nanos {
+    calls.iter().map(|call| call.time.length()).min().unwrap_or(Nanos::MAX)
+}
+
+/// Whether `own` and the `early` links, once all there, often stay on until a `late` one has come.
+fn waits_for(own: &Strand, early: &[Link], late: &[Link]) -> bool {
+    often_longer(own, early, late, |ours, theirs| ours - theirs)
+}
+
+/// Whether `own` with the `near` links often waits for the `far` ones, or they for it.
+pub fn one_side_waits(own: &Strand, near: &[Link], far: &[Link]) -> bool {
+    !far.is_empty() && often_longer(own, near, far, |ours, theirs| (ours - theirs).abs())
+}
+
+/// `wait` is given the shortest stay on our side and on the other.
+fn often_longer(
+    own: &Strand,
+    ours: &[Link],
+    theirs: &[Link],
+    wait: fn(Nanos, Nanos) -> Nanos,
+) -> bool {
+    let noise = scatter(theirs).times(4.0) + FINE_SCATTER.times(2.0);
+    let sampled = meetings(own, theirs);
+    let mut waits = 0;
+    for (index, their_calls) in &sampled {
+        let Some(our_calls) = partners(ours, *index) else { continue };
+        let our_stay = shortest(&our_calls).min(own.calls[*index].time.length());
+        if wait(our_stay, shortest(their_calls)) > noise {
+            waits += 1;
+        }
+    }
+    waits > 0 && 5 * waits >= sampled.len()
+}

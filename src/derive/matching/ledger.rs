@@ -1,0 +1,85 @@
+//! Keeps the matches as they are found, and gives each call that is left its reason.
+
+use super::strand::{Call, Strand};
+use super::{Match, Member, Reason};
+use crate::model::Summary;
+
+pub struct Ledger<'a> {
+    sources: &'a [Summary],
+    pub matches: Vec<Match>,
+    /// By source and call.
+    is_matched: Vec<Vec<bool>>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(sources: &'a [Summary]) -> Self {
+        let is_matched =
+            sources.iter().map(|summary| vec![false; summary.collectives.len()]).collect();
+        Self { sources, matches: Vec::new(), is_matched }
+    }
+
+    fn has(&self, call: &Call) -> bool {
+        self.is_matched[call.member.source()][call.member.call as usize]
+    }
+
+    pub fn record(&mut self, matched: Vec<Vec<Member>>, inferred_size: Option<u32>) {
+        for mut members in matched {
+            assert!(members.len() > 1, "a match has partners");
+            for member in &members {
+                let is_matched = &mut self.is_matched[member.source()][member.call as usize];
+                assert!(!*is_matched, "a call is in one collective");
+                *is_matched = true;
+            }
+            members.sort_unstable();
+            self.matches.push(Match { members, inferred_size, unmatched: None });
+        }
+    }
+
+    /// The strands without their matched calls.
+    pub fn remaining(&self, strands: &[Strand<'a>]) -> Vec<Strand<'a>> {
+        let mut remaining = Vec::new();
+        for strand in strands {
+            let calls: Vec<Call> =
+                strand.calls.iter().filter(|call| !self.has(call)).copied().collect();
+            if !calls.is_empty() {
+                remaining.push(strand.with_calls(calls));
+            }
+        }
+        remaining
+    }
+
+    /// Whether some strand has a call without a partner between two that have one.
+    pub fn has_gaps(&self, strands: &[Strand]) -> bool {
+        strands.iter().any(|strand| {
+            let stretches = strand.calls.chunk_by(|a, b| self.has(a) == self.has(b));
+            stretches.filter(|calls| self.has(&calls[0])).count() > 1
+        })
+    }
+
+    /// Files the calls that have no partner. `reason` is for a strand in which none has one.
+    pub fn give_up(&mut self, strands: &[Strand], reason: Reason) {
+        for Strand { calls, .. } in strands {
+            let first = calls.iter().position(|call| self.has(call));
+            let last = calls.iter().rposition(|call| self.has(call));
+            for (index, call) in calls.iter().enumerate() {
+                if self.has(call) {
+                    continue;
+                }
+                let reason = match first.zip(last) {
+                    None => reason,
+                    Some((first, last)) if (first..last).contains(&index) => Reason::NoPartner,
+                    Some(_) => Reason::OutsideCapture,
+                };
+                let members = vec![call.member];
+                self.matches.push(Match { members, inferred_size: None, unmatched: Some(reason) });
+            }
+        }
+    }
+
+    pub fn finish(self) -> Vec<Match> {
+        let filed: usize = self.matches.iter().map(|found| found.members.len()).sum();
+        let calls: usize = self.sources.iter().map(|summary| summary.collectives.len()).sum();
+        assert_eq!(filed, calls, "every call is filed once");
+        self.matches
+    }
+}

@@ -1,0 +1,218 @@
+//! Sorts sources into runs. A run is what one job recorded together: a restart, a profiling cycle
+//! and an independent replica are each another.
+//!
+//! A rank is in a run once, so a rank with three files proves three runs. The rank with the most
+//! files opens the runs, and each further rank's files join those that they are most like. Time
+//! alone does not part sources, since a clock can be off by any amount.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
+
+use crate::input::{file_name, folder_of};
+use crate::model::{Nanos, Problem, RankOrigin, Summary};
+
+/// Ranks of one host start their captures within this time of one another.
+const ONE_HOST_GAP: Nanos = Nanos::from_micros(60_000_000);
+/// Sources that tell no rank have no claim to be one job, and no clock is this wrong.
+const UNRELATED_GAP: Nanos = Nanos::from_micros(86_400_000_000);
+/// On each side in time, a source is compared with the runs that it overlaps and a few more.
+const NEAREST_RUNS: usize = 4;
+const MOST_COMPARED: usize = 256;
+
+/// The places of each run's sources. `sources` is ordered by run.
+pub fn sources_by_run(sources: &[Summary]) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    for of_run in sources.chunk_by(|a, b| a.source.run == b.source.run) {
+        let start = ranges.last().map_or(0, |last| last.end);
+        ranges.push(start..start + of_run.len());
+    }
+    ranges
+}
+
+/// The run of each source. Runs are numbered from 0, in the order of their starts.
+pub fn find_runs(sources: &[&Summary]) -> Vec<u32> {
+    let mut by_rank: BTreeMap<Option<u32>, Vec<usize>> = BTreeMap::new();
+    for (index, summary) in sources.iter().enumerate() {
+        by_rank.entry(summary.source.rank).or_default().push(index);
+    }
+    let helpers = by_rank.remove(&None).unwrap_or_default();
+    let mut ranks: Vec<Vec<usize>> = by_rank.into_values().collect();
+    ranks.sort_by_key(|files| Reverse(files.len()));
+
+    let mut runs = Runs { sources, openers: BTreeSet::new(), opener_of: vec![0; sources.len()] };
+    for files in ranks {
+        runs.add_rank(&files);
+    }
+    // A run can have any number of helper processes, and none of them makes a run.
+    for helper in helpers {
+        let nearest = runs.near(helper).into_iter().max_by_key(|&run| runs.likeness(helper, run));
+        match nearest {
+            Some(opener) => runs.opener_of[helper] = opener,
+            None => runs.open(helper),
+        }
+    }
+    runs.numbers()
+}
+
+/// A run is known by the source that opened it.
+struct Runs<'a> {
+    sources: &'a [&'a Summary],
+    /// By start.
+    openers: BTreeSet<(Nanos, usize)>,
+    opener_of: Vec<usize>,
+}
+
+/// How much a source is like a run's opener. The fields are in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    stored_together: bool,
+    shares_steps: bool,
+    overlaps: bool,
+    same_replica: bool,
+    shared_folders: usize,
+    same_wording: bool,
+    same_host: bool,
+    nearness: Reverse<Nanos>,
+}
+
+impl Runs<'_> {
+    fn start(&self, source: usize) -> Nanos {
+        self.sources[source].recorded_extent().start
+    }
+
+    fn gap(&self, first: usize, second: usize) -> Nanos {
+        self.sources[first].recorded_extent().distance(self.sources[second].recorded_extent())
+    }
+
+    fn open(&mut self, source: usize) {
+        self.openers.insert((self.start(source), source));
+        self.opener_of[source] = source;
+    }
+
+    fn add_rank(&mut self, files: &[usize]) {
+        let mut offers = Vec::new();
+        for &file in files {
+            for opener in self.near(file) {
+                if self.could_join(file, opener) {
+                    offers.push((Reverse(self.likeness(file, opener)), file, opener));
+                }
+            }
+        }
+        // If one of the rank's files lies where its run does, the clock is right for all of them.
+        if offers.iter().any(|(likeness, ..)| likeness.0.overlaps && likeness.0.shares_steps) {
+            offers.retain(|&(_, file, opener)| self.gap(file, opener) <= ONE_HOST_GAP);
+        }
+        offers.sort_unstable();
+
+        let mut placed_files = HashSet::new();
+        let mut filled_runs = HashSet::new();
+        for (_, file, opener) in offers {
+            if !placed_files.contains(&file) && filled_runs.insert(opener) {
+                placed_files.insert(file);
+                self.opener_of[file] = opener;
+            }
+        }
+        for &file in files.iter().filter(|file| !placed_files.contains(file)) {
+            self.open(file);
+        }
+    }
+
+    fn near(&self, source: usize) -> Vec<usize> {
+        let key = (self.start(source), source);
+        let is_near = |&(count, &(_, opener)): &(usize, &(Nanos, usize))| {
+            count < NEAREST_RUNS
+                || (count < MOST_COMPARED && self.gap(source, opener) == Nanos::ZERO)
+        };
+        let earlier = self.openers.range(..key).rev().enumerate().take_while(is_near);
+        let later = self.openers.range(key..).enumerate().take_while(is_near);
+        earlier.chain(later).map(|(_, &(_, opener))| opener).collect()
+    }
+
+    fn could_join(&self, file: usize, opener: usize) -> bool {
+        let ours = self.sources[file];
+        let theirs = self.sources[opener];
+        if let Some(together) = stored_together(ours, theirs) {
+            return together;
+        }
+        if let (Some(first), Some(second)) = (ours.source.world_size, theirs.source.world_size)
+            && first != second
+        {
+            return false;
+        }
+        let gap = self.gap(file, opener);
+        if gap == Nanos::ZERO {
+            return true;
+        }
+        // A file that lost its tail may have lost its time base with it.
+        if [ours, theirs].iter().any(|one| one.diagnostics.get(Problem::LostTail).is_some()) {
+            return true;
+        }
+        let tells_no_rank =
+            [ours, theirs].iter().any(|one| one.source.rank_origin == RankOrigin::Order);
+        let is_another_cycle = share_steps(ours, theirs) == Some(false);
+        let is_another_time = (share_host(ours, theirs) && gap > ONE_HOST_GAP)
+            || (tells_no_rank && gap > UNRELATED_GAP);
+        !is_another_cycle && !is_another_time
+    }
+
+    fn likeness(&self, file: usize, opener: usize) -> Likeness {
+        let ours = self.sources[file];
+        let theirs = self.sources[opener];
+        let names = [ours, theirs].map(|one| one.source.name());
+        let [our_replica, their_replica] =
+            names.each_ref().map(|name| file_name::place(name).map(|place| place.replica));
+        let [our_words, their_words] =
+            names.each_ref().map(|name| name.replace(char::is_numeric, ""));
+        let [our_folders, their_folders] = [ours, theirs].map(|one| folder_of(&one.source.path));
+        Likeness {
+            stored_together: stored_together(ours, theirs) == Some(true),
+            shares_steps: share_steps(ours, theirs) != Some(false),
+            overlaps: self.gap(file, opener) == Nanos::ZERO,
+            same_replica: our_replica == their_replica,
+            shared_folders: our_folders
+                .iter()
+                .zip(their_folders)
+                .take_while(|(a, b)| a == b)
+                .count(),
+            same_wording: our_words == their_words,
+            same_host: share_host(ours, theirs),
+            nearness: Reverse((self.start(file) - self.start(opener)).abs()),
+        }
+    }
+
+    fn numbers(&self) -> Vec<u32> {
+        let mut starts: BTreeMap<usize, Nanos> = BTreeMap::new();
+        for (source, &opener) in self.opener_of.iter().enumerate() {
+            let start = starts.entry(opener).or_insert(Nanos::MAX);
+            *start = self.start(source).min(*start);
+        }
+        let mut in_order: Vec<(Nanos, usize)> =
+            starts.into_iter().map(|(opener, start)| (start, opener)).collect();
+        in_order.sort_unstable();
+        let numbers: BTreeMap<usize, u32> =
+            in_order.into_iter().map(|(_, opener)| opener).zip(0..).collect();
+        self.opener_of.iter().map(|opener| numbers[opener]).collect()
+    }
+}
+
+/// Whether two sources were of one run when they were written to the file that holds both.
+fn stored_together(first: &Summary, second: &Summary) -> Option<bool> {
+    let runs = first.source.stored_run.zip(second.source.stored_run)?;
+    (first.source.path == second.source.path).then_some(runs.0 == runs.1)
+}
+
+fn share_host(first: &Summary, second: &Summary) -> bool {
+    first.source.host.is_some() && first.source.host == second.source.host
+}
+
+/// `None` unless both recorded the numbers of their steps.
+fn share_steps(first: &Summary, second: &Summary) -> Option<bool> {
+    let numbers = |summary: &Summary| {
+        let range = summary.steps.first()?.number..=summary.steps.last()?.number;
+        summary.source.numbered_steps.then_some(range)
+    };
+    let ours = numbers(first)?;
+    let theirs = numbers(second)?;
+    Some(ours.start() <= theirs.end() && theirs.start() <= ours.end())
+}

@@ -1,0 +1,126 @@
+//! Reads what names and args say about one collective.
+
+use std::sync::Arc;
+
+use crate::input::torch::{self, DataType};
+use crate::model::{Collective, CollectiveKind, Group, Nanos, Size, Slice, SliceId, Trace, json};
+
+/// Reads a kernel's or an operation's name, however it is spelled.
+pub fn kind_named(name: &str) -> CollectiveKind {
+    use CollectiveKind::*;
+    const WORDS: [(&str, CollectiveKind); 15] = [
+        ("allreduce", AllReduce),
+        ("crossdevicereduce", AllReduce),
+        ("allgather", AllGather),
+        ("reducescatter", ReduceScatter),
+        ("alltoall", AllToAll),
+        ("barrier", Barrier),
+        ("broadcast", Broadcast),
+        ("sendrecv", SendRecv),
+        // The two halves of an exchange of tokens between experts.
+        ("dispatch", AllToAll),
+        ("combine", AllToAll),
+        ("reduce", Reduce),
+        ("gather", Gather),
+        ("scatter", Scatter),
+        ("send", Send),
+        ("recv", Recv),
+    ];
+    let name = name.to_ascii_lowercase().replace('_', "");
+    // oneCCL does an all-reduce with kernels that it calls `reduce`.
+    if name.starts_with("onecclreduce") && !name.contains("scatter") {
+        return AllReduce;
+    }
+    WORDS.iter().find(|(word, _)| name.contains(word)).map_or(Unknown, |&(_, kind)| kind)
+}
+
+/// `around` is the host calls around the slice's launch, innermost first.
+pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
+    let own = &trace[id];
+    let evidence = || std::iter::once(own).chain(around.iter().copied());
+    let mut all_args = evidence().map(|slice| &trace.args[slice.args]);
+    let args =
+        all_args.find(|args| json::get(args, "Collective name").is_some()).unwrap_or_default();
+    let text = |key| json::get_text(args, key).unwrap_or_default();
+
+    // The kernel comes last: NCCL's names say little, and one kernel serves several operations.
+    let mut kind = kind_named(&text("Collective name"));
+    for slice in evidence().rev() {
+        if kind == CollectiveKind::Unknown {
+            kind = kind_named(trace.name(slice));
+        }
+    }
+    let mut size = recorded_size(args, kind, trace.source.rank);
+    if size == Size::Unknown && has_one_tensor(kind) {
+        let bytes =
+            evidence().find_map(|slice| torch::inputs(&trace.args[slice.args]).first()?.bytes());
+        size = bytes.map_or(Size::Unknown, Size::Whole);
+    }
+    let name = text("Process Group Name").into_owned();
+    let group = Group {
+        is_recorded: !name.is_empty(),
+        name,
+        members: text("Process Group Ranks").into_owned(),
+        size: json::get_number(args, "Group size"),
+    };
+    Collective {
+        slice: id,
+        device: trace.tracks[id.track()].process as u32,
+        is_on_host: false,
+        time: own.interval(),
+        launched: Some(own.start),
+        exposed: Nanos::ZERO,
+        kind,
+        group: Arc::new(group),
+        sequence: json::get_number(args, "Seq"),
+        peer: match kind {
+            CollectiveKind::Send => json::get_number(args, "Dst Rank"),
+            CollectiveKind::Recv => json::get_number(args, "Src Rank"),
+            _ => None,
+        },
+        size,
+    }
+}
+
+/// Only where input and output are alike does the input's shape give the size.
+fn has_one_tensor(kind: CollectiveKind) -> bool {
+    use CollectiveKind::*;
+    matches!(kind, AllReduce | Broadcast | Reduce | Send | Recv)
+}
+
+fn recorded_size(args: &[u8], kind: CollectiveKind, rank: Option<u32>) -> Size {
+    let count = |key| json::get_number::<u64>(args, key);
+    let data_type = DataType::named(&json::get_text(args, "dtype").unwrap_or_default());
+    let (Some(elements), Some(data_type)) =
+        (count("In msg nelems").max(count("Out msg nelems")), data_type)
+    else {
+        return Size::Unknown;
+    };
+    let Some(whole) = elements.checked_mul(data_type.bytes) else { return Size::Unknown };
+    if kind == CollectiveKind::AllToAll
+        && let Some(crossing) = elements_to_others(args, rank)
+    {
+        return Size::Split { whole, to_others: crossing.saturating_mul(data_type.bytes) };
+    }
+    Size::Whole(whole)
+}
+
+/// The elements that an all-to-all sends to other ranks or gets from them, whichever are more.
+fn elements_to_others(args: &[u8], rank: Option<u32>) -> Option<u64> {
+    // Each list is JSON inside a string. PyTorch shortens long ones, which then do not parse.
+    let list = |key| serde_json::from_str::<Vec<u64>>(&json::get_text(args, key)?).ok();
+    let members = list("Process Group Ranks")?;
+    let own = members.iter().position(|&member| Some(member) == rank.map(u64::from))?;
+    let mut most = 0;
+    for (splits, total) in
+        [("In split size", "In msg nelems"), ("Out split size", "Out msg nelems")]
+    {
+        let splits = list(splits).filter(|splits| splits.len() == members.len())?;
+        // A split counts rows, and a row may have many elements.
+        let rows: u128 = splits.iter().copied().map(u128::from).sum();
+        let elements = u128::from(json::get_number::<u64>(args, total)?);
+        let crossing = elements.checked_mul(rows - u128::from(splits[own]))?.checked_div(rows);
+        most = most.max(crossing.unwrap_or(0) as u64);
+    }
+    Some(most)
+}
