@@ -10,6 +10,7 @@ use super::{Outcome, layers, steps};
 use crate::dataset::{Dataset, View};
 use crate::derive::sources_by_run;
 use crate::error::Result;
+use crate::input::natural_order;
 use crate::input::torch::has_shapes;
 use crate::model::{
     Diagnostic, Diagnostics, Interval, Kind, Nanos, NumberSet, Position, Problem, RankOrigin,
@@ -162,6 +163,10 @@ pub fn run(dataset: &Dataset) -> Result<InfoResult> {
     for (source, summary) in sources.iter_mut().zip(dataset.sources.iter()) {
         source.diagnostics = DiagnosticRow::all(&summary.diagnostics);
     }
+    sources.sort_by(|a, b| {
+        let by_rank = (a.rank.is_none(), a.rank).cmp(&(b.rank.is_none(), b.rank));
+        by_rank.then_with(|| natural_order(a.path.as_ref(), b.path.as_ref()))
+    });
     let intake = &dataset.intake;
     let failed = intake.failures.iter().map(|error| FileNote {
         path: error.path().unwrap_or("".as_ref()).to_string_lossy().into(),

@@ -27,7 +27,7 @@ impl Timeline {
 
     /// The sources, in the order of their ranks.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = Source<'_>> {
-        self.0.sources.iter().map(|summary| Source(&summary.source))
+        self.0.by_rank().into_iter().map(|index| Source(&self.0.sources[index].source))
     }
 
     /// What was repaired, lost or found odd, in sentences for people.
@@ -62,6 +62,8 @@ impl Timeline {
     ///
     /// If a source cannot be read back from the temporary file.
     pub fn map<T: Send>(self, f: impl Fn(Recording) -> T + Sync) -> Result<Vec<T>, Error> {
-        Dataset(self.0).map(f)
+        let order = self.0.by_rank();
+        let mut results: Vec<Option<T>> = Dataset(self.0).map(f)?.into_iter().map(Some).collect();
+        Ok(order.into_iter().filter_map(|index| results[index].take()).collect())
     }
 }

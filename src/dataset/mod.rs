@@ -153,6 +153,16 @@ impl Dataset {
         self
     }
 
+    /// The places of the sources in the order of their ranks, whatever their runs.
+    pub fn by_rank(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.sources.len()).collect();
+        order.sort_by_key(|&index| {
+            let rank = self.sources[index].source.rank;
+            (rank.is_none(), rank)
+        });
+        order
+    }
+
     pub fn has_several_runs(&self) -> bool {
         let run = |summary: &Summary| summary.source.run;
         self.sources.first().map(run) != self.sources.last().map(run)

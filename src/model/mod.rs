@@ -33,7 +33,7 @@ pub use number_set::NumberSet;
 pub use slice::{Flow, Kind, Role, Shape, Slice, SliceId};
 pub use source::{RankOrigin, Source, Summary};
 pub use step::{Phase, Step, StepWindow, step_at};
-pub use strings::{Strings, Symbol, same_bytes};
+pub use strings::{Strings, Symbol};
 pub use time::Nanos;
 pub use time_text::Unit;
 pub use trace::{GpuWork, MANY_KERNELS, Trace};

@@ -59,7 +59,7 @@ impl Strings {
         if bytes.is_empty() {
             return Symbol::EMPTY;
         }
-        let is_equal = |known: &Symbol| same_bytes(self.bytes_of(*known), bytes);
+        let is_equal = |known: &Symbol| self.bytes_of(*known) == bytes;
         match self.symbols.find(hash(&self.hasher, bytes), is_equal) {
             Some(&known) => known,
             None => self.insert(bytes),
@@ -96,23 +96,6 @@ impl Strings {
     pub fn heap_bytes(&self) -> usize {
         self.text.len() + self.bounds.len() * 32
     }
-}
-
-/// Most strings are short, and for those a call of `memcmp` costs more than the comparison.
-#[inline(always)]
-pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
-    }
-    a.len() == b.len()
-        && match a.len() {
-            1 => a[0] == b[0],
-            2..4 => ends_agree::<2>(a, b),
-            4..8 => ends_agree::<4>(a, b),
-            8..16 => ends_agree::<8>(a, b),
-            16..=32 => ends_agree::<16>(a, b),
-            _ => a == b,
-        }
 }
 
 impl Index<Symbol> for Strings {

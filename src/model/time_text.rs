@@ -113,21 +113,9 @@ impl Nanos {
     }
 }
 
-/// Appends the digits that `text` starts with to `value`, eight at a time; returns the rest too.
+/// Appends the digits that `text` starts with to `value`, and returns the rest too.
 #[inline(always)]
 fn leading_digits(mut text: &[u8], mut value: u64) -> Option<(u64, &[u8])> {
-    const EACH: u64 = u64::MAX / 0xff;
-    while let Some((&block, rest)) = text.split_first_chunk::<8>() {
-        let digits = u64::from_le_bytes(block) ^ (EACH * u64::from(b'0'));
-        // A byte above 9 has, or reaches, its top bit.
-        if (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80) != 0 {
-            break;
-        }
-        let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
-        let eight = (fours * 10_000 + (fours >> 32)) & 0xffff_ffff;
-        (value, text) = (value.checked_mul(100_000_000)?.checked_add(eight)?, rest);
-    }
     while let [digit @ b'0'..=b'9', rest @ ..] = text {
         (value, text) = (value.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, rest);
     }

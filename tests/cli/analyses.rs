@@ -59,7 +59,7 @@ fn work_can_go_by_its_start_and_by_a_users_rules() {
     );
     assert_contains(
         &scratch.ok("steps t.json --csv").stdout,
-        "t.json,0,1,,100,105,50,,gemm,25,2\n",
+        "t.json,0,1,,100,105,50,,gemm,25,2,0,115,\n",
     );
     scratch.fails("steps t.json --sequence 2", "2 steps are analysed");
     assert_eq!(scratch.shell("tracebraid steps t.json --rules nonesuch").status, Some(2));

@@ -173,7 +173,8 @@ fn a_collective_missing_in_the_middle_or_a_whole_cycle_missing_invents_no_wait()
         for (name, rank, numbers) in [("0a", 0, 0..10), ("0b", 0, 500..510), ("1b", 1, 500..510)] {
             scratch.write_trace(&format!("{folder}/{name}.json"), rank, cycle(numbers));
         }
-        assert_eq!(waits(&scratch, folder), json!([[0, 10, 0], [0, 10, 0]]));
+        // Rank 0's first cycle is a run of its own.
+        assert_eq!(waits(&scratch, folder), json!([[0, 0, 0], [0, 10, 0], [0, 10, 0]]));
     }
 }
 

@@ -79,7 +79,7 @@ fn windows_reach_to_what_a_step_owns_and_never_overlap() {
 }
 
 #[test]
-fn the_first_family_of_markers_wins_and_a_ranks_files_count_on() {
+fn the_first_family_of_markers_wins_and_each_cycle_has_its_own_steps() {
     let scratch = Scratch::new();
     let both = |at| {
         [
@@ -89,8 +89,8 @@ fn the_first_family_of_markers_wins_and_a_ranks_files_count_on() {
     };
     scratch.write_trace("job/first.json", 0, both(0));
     scratch.write_trace("job/second.json", 0, both(20));
-    scratch.write_trace("job/other.json", 1, [both(2), both(22)].concat());
-    assert_eq!(windows(&scratch.merge("job")), json!([["step0", 1, 22], ["step1", 23, 5]]));
+    scratch.write_trace("job/other.json", 1, both(22));
+    assert_eq!(windows(&scratch.merge("job")), json!([["step0", 1, 5], ["step0", 21, 7]]));
     assert_eq!(scratch.json("steps job")["sources"][0]["steps"][0]["phase"], "prefill");
 }
 

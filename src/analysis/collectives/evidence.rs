@@ -111,7 +111,7 @@ fn add_meeting(dataset: &Dataset, found: &Match, first_source: usize, all: &mut 
             [circle_of(all, index_of(found.members[0])), circle_of(all, index_of(member))];
         all[circles[0].max(circles[1])].circle = circles[0].min(circles[1]);
     }
-    if waits == Nanos::ZERO {
+    if times.iter().all(|time| time.start == times[last].start) {
         return;
     }
     let member = found.members[last];

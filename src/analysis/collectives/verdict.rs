@@ -34,6 +34,9 @@ const STEADY_SHARE: f64 = 0.9;
 const STEADY_COLLECTIVES: usize = 5;
 /// With fewer, chance and habit cannot be told apart.
 const FEWEST_COLLECTIVES: usize = 3;
+const FEWEST_STEPS: usize = 3;
+/// A step with more than this share of a lead is a single pause.
+const PEAK_SHARE: f64 = 0.75;
 /// How many standard errors a lead must have.
 const CONFIDENCE: f64 = 3.0;
 
@@ -45,6 +48,8 @@ struct Lead {
     lead: Nanos,
     /// The part of the lead that others are seen to wait for.
     cost: Nanos,
+    /// The step that holds most of the lead, and the lead in it, if the steps differ that much.
+    peak: Option<(u64, Nanos)>,
 }
 
 pub fn judge(dataset: &Dataset, run: Range<usize>, matches: &[&Match]) -> RunVerdict {
@@ -108,7 +113,11 @@ struct Case<'a> {
 impl Case<'_> {
     fn decide(&self) -> (Option<u32>, String) {
         let most_collectives = self.conduct.iter().map(|one| one.collectives).max().unwrap_or(0);
-        if most_collectives < FEWEST_COLLECTIVES {
+        let calls: usize = self.conduct.iter().map(|one| one.collectives).sum();
+        if most_collectives < FEWEST_COLLECTIVES
+            || self.sources.len() == 1
+            || 2 * self.unsettled() > calls
+        {
             return (
                 None,
                 format!("No straggler can be named: {}.", self.why_not(most_collectives)),
@@ -140,7 +149,7 @@ impl Case<'_> {
                 (
                     None,
                     format!(
-                        "No one rank stands out: ranks {ranks} are all slower than their peers, by up to {lead}."
+                        "No one rank stands out: ranks {ranks} keep their peers waiting alike, by up to {lead}."
                     ),
                 )
             }
@@ -152,11 +161,16 @@ impl Case<'_> {
         let by_step = self.leads_by_step(circle);
         let mut leads = Vec::new();
         let mut deviations = Vec::new();
-        for (&index, own) in circle.iter().zip(&by_step) {
-            let lead = Nanos::mean(own);
+        for (&index, steps) in circle.iter().zip(&by_step) {
+            let mut own: Vec<Nanos> = steps.iter().map(|&(_, lead)| lead).collect();
+            let lead = Nanos::mean(&own);
             let stall = self.conduct[index].caused_stall.times(1.0 / own.len().max(1) as f64);
-            leads.push(Lead { index, lead, cost: lead.min(stall) });
-            let usual = Nanos::median(&mut own.clone());
+            let total: Nanos = own.iter().copied().sum();
+            let largest = steps.iter().copied().max_by_key(|&(_, lead)| lead);
+            let peak =
+                largest.filter(|(_, lead)| own.len() > 1 && lead.share_of(total) > PEAK_SHARE);
+            leads.push(Lead { index, lead, cost: lead.min(stall), peak });
+            let usual = Nanos::median(&mut own);
             deviations.extend(own.iter().map(|&one| one - usual));
         }
         leads.sort_by_key(|one| Reverse(one.lead));
@@ -170,7 +184,12 @@ impl Case<'_> {
             let gap = if 2 * count == leads.len() { gap.times(0.5) } else { gap };
             let late = &leads[..count];
             let least = self.step.times(self.share_that_matters(late)).max(Nanos::new(1));
-            if gap >= least.max(error) {
+            // Ranks that nothing holds together drift apart, and then one of them is always last. So
+            // with several steps to go by, the gap must also exceed the spread among the rest.
+            let rest = &leads[count..];
+            let spread = rest[rest.len() / 4].lead - rest[rest.len() - 1 - rest.len() / 4].lead;
+            let drift = if steps >= FEWEST_STEPS { spread.times(2.0) } else { Nanos::ZERO };
+            if gap >= least.max(error).max(drift) {
                 let stalls: Nanos = late.iter().map(|one| one.cost).sum();
                 if stalls < least {
                     break;
@@ -191,7 +210,7 @@ impl Case<'_> {
     }
 
     /// For each rank of the circle and each step, how much less it was blocked than its median peer.
-    fn leads_by_step(&self, circle: &[usize]) -> Vec<Vec<Nanos>> {
+    fn leads_by_step(&self, circle: &[usize]) -> Vec<Vec<(u64, Nanos)>> {
         let mut steps: BTreeMap<u64, Vec<(usize, Nanos)>> = BTreeMap::new();
         for (place, &index) in circle.iter().enumerate() {
             for (&step, &blocked) in &self.conduct[index].blocked {
@@ -199,10 +218,10 @@ impl Case<'_> {
             }
         }
         let mut leads = vec![Vec::new(); circle.len()];
-        for ranks in steps.into_values() {
+        for (step, ranks) in steps {
             let peers = OthersMedian::new(ranks.iter().map(|&(_, blocked)| blocked));
             for (place, blocked) in ranks {
-                leads[place].extend(peers.without(blocked).map(|usual| usual - blocked));
+                leads[place].extend(peers.without(blocked).map(|usual| (step, usual - blocked)));
             }
         }
         leads
@@ -220,22 +239,28 @@ impl Case<'_> {
     fn accuse(&self, late: Lead) -> (Option<u32>, String) {
         let rank = self.sources[late.index].source.rank;
         let conduct = &self.conduct[late.index];
+        let how_much = match late.peak {
+            Some((step, lead)) => {
+                format!("held the others up once, by about {} in step {step}", lead.rounded())
+            }
+            None => format!("holds the others up by about {}", self.describe(late.cost)),
+        };
         let mut text = format!(
-            "The straggler is rank {}: it came last to {} of {}, and holds the others up by about {}.",
+            "The straggler is rank {}: it came last to {} of {}, and {how_much}.",
             or_dash(rank),
             grouped(conduct.times_last as u64),
             counted(conduct.collectives, "collective"),
-            self.describe(late.cost),
         );
         let at_first = conduct.caused_at_first.share_of(conduct.caused_wait);
+        let first_step = conduct.blocked.keys().next();
+        let is_at_start =
+            at_first > 0.5 || late.peak.is_some_and(|(step, _)| Some(&step) == first_step);
         if at_first > 0.5 {
             text +=
-                &format!(" Most of that wait, {}, is at the first collective", percent(at_first));
-            text += if conduct.began_late {
-                ", where others were waiting before its capture began, so the cause may lie outside the trace."
-            } else {
-                "."
-            };
+                &format!(" Most of that wait, {}, is at the first collective.", percent(at_first));
+        }
+        if is_at_start && conduct.began_late {
+            text += " Others were waiting before its capture began, so the cause may lie outside the trace.";
         }
         if conduct.blocked.len() == 1 && evidence::has_steps(self.sources) {
             text += " This rests on one step; record several to see whether it recurs.";
@@ -261,25 +286,35 @@ impl Case<'_> {
                 " Only {present} of {size} ranks are here, and one of the others may be later."
             );
         }
-        let unsettled = [Reason::NoPartner, Reason::UnknownGroup, Reason::UnknownPeer];
-        let unsettled: usize = unsettled.iter().filter_map(|reason| self.reasons.get(reason)).sum();
-        if unsettled > 0 {
-            text += &format!(" No partner was found for {}.", counted(unsettled, "call"));
+        if self.unsettled() > 0 {
+            text += &format!(" No partner was found for {}.", counted(self.unsettled(), "call"));
         }
         text
     }
 
+    /// The calls that should have a partner here, and have none.
+    fn unsettled(&self) -> usize {
+        let reasons = [Reason::NoPartner, Reason::UnknownGroup];
+        reasons.iter().filter_map(|reason| self.reasons.get(reason)).sum()
+    }
+
     fn why_not(&self, collectives: usize) -> String {
         let has_unknown = self.reasons.keys().any(|&reason| reason >= Reason::UnknownGroup);
-        if collectives > 0 {
+        if self.sources.len() == 1 {
+            "there is only one rank here; record all of them".into()
+        } else if collectives >= FEWEST_COLLECTIVES {
+            format!(
+                "{} found no partner, and only {} matched",
+                counted(self.unsettled(), "call"),
+                counted(self.matched, "collective")
+            )
+        } else if collectives > 0 {
             format!(
                 "the ranks share only {}; record more steps",
                 counted(collectives, "collective")
             )
         } else if self.matched > 0 {
             "the ranks share only sends and receives, and in a pipeline someone always waits for those. `why` follows the path through it".into()
-        } else if self.sources.len() == 1 {
-            "there is only one rank here; record all of them".into()
         } else if has_unknown {
             "no collective could be matched between ranks. A PyTorch of 2024 or later records their groups and peers".into()
         } else {

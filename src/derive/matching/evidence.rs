@@ -5,7 +5,7 @@ use super::strand::{CLOSE, Call, Strand};
 use crate::model::Nanos;
 
 /// Scatter up to this, or up to three times the best, is as good as the best.
-const FINE_SCATTER: Nanos = Nanos::from_micros(5);
+pub const FINE_SCATTER: Nanos = Nanos::from_micros(5);
 
 /// A piece that fits the one whose group is sought.
 #[derive(Clone, Copy)]
@@ -29,16 +29,36 @@ pub fn is_better(own: &Strand, challenger: &[Link], holder: &[Link], is_larger: 
         return false;
     }
     let is_fine = is_as_fine(scatter(challenger), scatter(holder));
-    let has_offset = challenger.iter().any(|link| link.fit.needs_offset());
-    let is_awaited = waits_for(own, holder, challenger);
     if is_larger || holder.is_empty() {
-        return (is_awaited || (is_fine && !has_offset)) && all_overlap(own, challenger);
+        let is_outsider =
+            |link: &&Link| holder.iter().all(|held| held.strand.source != link.strand.source);
+        let outsiders: Vec<Link> = challenger.iter().filter(is_outsider).copied().collect();
+        // Host threads end too roughly to show a short wait. But they also start so roughly that
+        // two groups would not keep overlapping.
+        let keeps_overlapping =
+            own.is_on_host() && is_fine && !outsiders.iter().any(|link| link.fit.needs_offset());
+        return (keeps_overlapping || one_side_waits(own, holder, &outsiders))
+            && all_overlap(own, challenger)
+            && offsets_agree(holder.iter().chain(challenger));
     }
     // The ends of host threads are too rough to overrule a wait.
     if !own.is_on_host() && !is_fine {
         return false;
     }
-    is_awaited || (scatter(challenger) < scatter(holder) && !waits_for(own, challenger, holder))
+    waits_for(own, holder, challenger)
+        || (scatter(challenger) < scatter(holder) && !waits_for(own, challenger, holder))
+}
+
+/// A call that always follows another fits it too, with an offset. But a clock has only one.
+fn offsets_agree<'l>(links: impl Iterator<Item = &'l Link<'l, 'l>> + Clone) -> bool {
+    links.clone().all(|first| {
+        let mut on_its_clock =
+            links.clone().filter(|other| other.strand.clock == first.strand.clock);
+        on_its_clock.all(|other| {
+            let noise = CLOSE + first.fit.scatter.min(other.fit.scatter).times(4.0);
+            (other.fit.offset - first.fit.offset).abs() <= noise
+        })
+    })
 }
 
 /// The calls of `own` around the links' seeds, each with the calls that the links pair it with.
@@ -93,7 +113,8 @@ fn often_longer(
     theirs: &[Link],
     wait: fn(Nanos, Nanos) -> Nanos,
 ) -> bool {
-    let noise = scatter(theirs).times(4.0) + FINE_SCATTER.times(2.0);
+    let mut scatters: Vec<Nanos> = theirs.iter().map(|link| link.fit.scatter).collect();
+    let noise = Nanos::median(&mut scatters).times(3.0) + FINE_SCATTER;
     let sampled = meetings(own, theirs);
     let mut waits = 0;
     for (index, their_calls) in &sampled {

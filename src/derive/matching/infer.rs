@@ -6,8 +6,8 @@
 //! whoever leaves together.
 //!
 //! Groups that do the same work side by side end at nearly the same times too, so "nearly" proves
-//! nothing. A larger group wins over a smaller one only if its members end as close together, with
-//! no help from a clock offset, or if the smaller one is seen to wait for the others.
+//! nothing. A larger group wins over a smaller one only if one part of it is seen to wait for the
+//! other.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};

@@ -48,12 +48,10 @@ impl<'a> Ledger<'a> {
         remaining
     }
 
-    /// Whether some strand has a call without a partner between two that have one.
-    pub fn has_gaps(&self, strands: &[Strand]) -> bool {
-        strands.iter().any(|strand| {
-            let stretches = strand.calls.chunk_by(|a, b| self.has(a) == self.has(b));
-            stretches.filter(|calls| self.has(&calls[0])).count() > 1
-        })
+    /// How many unbroken stretches of matched calls the strand has.
+    pub fn matched_stretches(&self, strand: &Strand) -> usize {
+        let stretches = strand.calls.chunk_by(|a, b| self.has(a) == self.has(b));
+        stretches.filter(|calls| self.has(&calls[0])).count()
     }
 
     /// Files the calls that have no partner. `reason` is for a strand in which none has one.

@@ -180,7 +180,7 @@ fn match_run<'a>(sources: &'a [Summary], run: Range<usize>, ledger: &mut Ledger<
         for group in infer::groups(sources, run.clone(), &ledger.remaining(&lanes)) {
             ledger.record(group::match_by_order(group.strands, group.membership), group.size);
         }
-        if !ledger.has_gaps(&lanes) {
+        if lanes.iter().all(|lane| ledger.matched_stretches(lane) <= 1) {
             break;
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::evidence::is_as_fine;
+use super::evidence::{FINE_SCATTER, is_as_fine};
 use super::group::match_by_order;
 use super::ledger::Ledger;
 use super::line_up::Reference;
@@ -52,8 +52,12 @@ pub fn match_transfers<'a>(
             let errors = estimate_clock_errors(sources, run.clone(), &ledger.matches[of_run..]);
             for lanes in by_group.values() {
                 let correction = |source: usize| errors[source - run.start].correction;
-                ledger.record(match_by_ends(&ledger.remaining(lanes), correction), Some(2));
-                match_whole_lanes(sources, &ledger.remaining(lanes), true, ledger);
+                ledger.record(
+                    match_by_ends(&unsettled(lanes, ledger), FINE_SCATTER, correction),
+                    Some(2),
+                );
+                match_whole_lanes(sources, &unsettled(lanes, ledger), true, ledger);
+                ledger.record(match_by_ends(&unsettled(lanes, ledger), CLOSE, correction), Some(2));
             }
         }
     }
@@ -62,6 +66,14 @@ pub fn match_transfers<'a>(
         let reason = if has_peers || run.len() == 1 { Reason::Alone } else { Reason::UnknownPeer };
         ledger.give_up(std::slice::from_ref(lane), reason);
     }
+}
+
+/// What is left of the lanes that may still have another peer. A lane that mirrors another without
+/// a gap has just the one, whose capture did not reach its first or last calls.
+fn unsettled<'a>(lanes: &[Strand<'a>], ledger: &Ledger<'a>) -> Vec<Strand<'a>> {
+    let open: Vec<Strand> =
+        lanes.iter().filter(|lane| ledger.matched_stretches(lane) != 1).cloned().collect();
+    ledger.remaining(&open)
 }
 
 /// One rank's sends to one peer, or its receives from it.
@@ -187,7 +199,11 @@ fn may_talk(sources: &[Summary], first: &Strand, second: &Strand) -> bool {
 
 /// Pairs the calls that end together and with no third. One such coincidence proves nothing, so
 /// two lanes must have them for a good share of their calls.
-fn match_by_ends(lanes: &[Strand], correction: impl Fn(usize) -> Nanos) -> Vec<Vec<Member>> {
+fn match_by_ends(
+    lanes: &[Strand],
+    tolerance: Nanos,
+    correction: impl Fn(usize) -> Nanos,
+) -> Vec<Vec<Member>> {
     let mut all: Vec<(Call, usize)> = Vec::new();
     for (index, lane) in lanes.iter().enumerate() {
         let moved = |call: &Call<'_>| call.time.shifted(correction(lane.source));
@@ -199,6 +215,7 @@ fn match_by_ends(lanes: &[Strand], correction: impl Fn(usize) -> Nanos) -> Vec<V
     for (index, (call, lane)) in all.iter().enumerate() {
         if let Some(other) = clear_partner(&all, index)
             && other > index
+            && all[other].0.time.end - call.time.end <= tolerance
             && clear_partner(&all, other) == Some(index)
         {
             let (partner, other_lane) = all[other];
@@ -233,5 +250,5 @@ fn clear_partner(all: &[(Call, usize)], index: usize) -> Option<usize> {
     near.sort_unstable();
     let &(distance, nearest) = near.first()?;
     let is_clear = near.get(1).is_none_or(|&(next, _)| !is_as_fine(next, distance));
-    (distance <= CLOSE && is_clear).then_some(nearest)
+    is_clear.then_some(nearest)
 }

@@ -2,7 +2,7 @@
 
 use super::interning::Table;
 use super::wire::{Wire, annotation, event, interned};
-use crate::model::{json, same_bytes};
+use crate::model::json;
 
 pub struct Annotations<'a> {
     pub keys: Table<'a>,
@@ -28,8 +28,7 @@ impl<'a> Annotations<'a> {
     fn write_members(&mut self, field: u32, mut json: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         while let [b'{' | b',', member @ ..] = json {
             let guess = self.keys.guess();
-            let is_right = !guess.is_empty()
-                && member.get(..guess.len()).is_some_and(|key| same_bytes(key, guess));
+            let is_right = !guess.is_empty() && member.starts_with(guess);
             let (key, rest) =
                 member.split_at(if is_right { guess.len() } else { json::string_length(member) });
             let iid = if is_right { self.keys.confirm() } else { self.keys.iid(key, json::text) };

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::wire::{Wire, interned};
-use crate::model::same_bytes;
 
 pub struct Table<'a> {
     field: u32,
@@ -45,7 +44,7 @@ impl<'a> Table<'a> {
     /// `decode` gives the text that `key` stands for.
     #[inline(always)]
     pub fn iid(&mut self, key: &'a [u8], decode: fn(&[u8]) -> Cow<str>) -> u64 {
-        if key.is_empty() || !same_bytes(key, self.guess()) {
+        if key.is_empty() || key != self.guess() {
             self.known[self.latest].1 = self.look_up(key, decode);
         }
         self.confirm()

@@ -40,7 +40,8 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<Chart> {
     let series = |(index, source): (usize, &&SourceSteps)| {
         let mut values = vec![None; numbers.len()];
         for step in source.steps.iter().filter(|step| step.flaw.is_none()) {
-            values[numbers.get_index_of(&step.number).unwrap_or(0)] = Some(step.time_us.as_millis());
+            values[numbers.get_index_of(&step.number).unwrap_or(0)] =
+                Some(step.time_us.as_millis());
         }
         Series { name: name(&source.label), colour: colour(index), values }
     };
