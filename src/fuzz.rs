@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::analysis::{bandwidth, collectives, info, layers, steps};
+use crate::analysis::{bandwidth, collectives, info, layers, steps, why};
 use crate::dataset::{Dataset, Settings};
 use crate::model::Nanos;
 use crate::output::{Format, WriteSettings, write_timeline};
@@ -37,6 +37,7 @@ fn check_json(path: &Path) {
 fn analyse(dataset: &Dataset) {
     let _ = collectives::run(dataset);
     let _ = info::run(dataset);
+    let _ = why::explain(dataset);
     let _ = steps::run(dataset, &steps::StepsQuery::default());
     let _ = layers::run(dataset, &layers::LayersQuery::default().backward(true).calls(true));
     let query = bandwidth::BandwidthQuery { interval: Nanos::new(1 << 50), ..Default::default() };

@@ -12,6 +12,7 @@ pub mod rules;
 pub mod statistics;
 pub mod steps;
 pub mod table;
+pub mod why;
 
 use serde::Serialize;
 

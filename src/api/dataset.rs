@@ -7,7 +7,7 @@ use crate::analysis::bandwidth::{self, BandwidthQuery};
 use crate::analysis::layers::{self, LayersQuery};
 use crate::analysis::report::{self, ReportQuery};
 use crate::analysis::steps::{self, StepsQuery};
-use crate::analysis::{collectives, info};
+use crate::analysis::{collectives, info, why};
 use crate::error::Error;
 use crate::model::Notice;
 use crate::output::{Cut, WriteOutcome, write_timeline};
@@ -90,6 +90,24 @@ impl Dataset {
     /// If no collective was recorded.
     pub fn collectives(&self) -> Result<Answer, Error> {
         Ok(Answer::new(&collectives::run(&self.0)?))
+    }
+
+    /// What the steps wait for and what a fix would gain, in the tables `causes`, `path` and `idle`.
+    /// The findings are the answer.
+    ///
+    /// ```
+    /// let dataset = tracebraid::Dataset::load(["examples/paddle"], &Default::default())?;
+    /// let answer = dataset.why()?;
+    /// assert!(answer.findings()[0].starts_with("Steps take"));
+    /// assert_eq!(answer.table("causes").unwrap().row_count(), 0);
+    /// # Ok::<(), tracebraid::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the sources hold no host or compute work, or no whole step is selected.
+    pub fn why(&self) -> Result<Answer, Error> {
+        Ok(Answer::new(&why::run(&self.0)?))
     }
 
     /// The rates in an NPKit dump, in the tables `events`, `tracks` and `longest`.

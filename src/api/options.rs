@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use crate::analysis::why;
 use crate::dataset::{self, Align, Observer, Progress, Settings};
 use crate::derive::{ManualOffset, StepRule};
 use crate::error::Error;
@@ -238,6 +239,13 @@ impl WriteOptions {
     #[must_use]
     pub fn no_args(mut self, no_args: bool) -> Self {
         self.settings.cut.no_args = no_args;
+        self
+    }
+
+    /// Puts the findings of [`Dataset::why`](crate::Dataset::why) and the critical path at the top.
+    #[must_use]
+    pub fn explain(mut self, explain: bool) -> Self {
+        self.settings.explain = if explain { Some(why::explain) } else { None };
         self
     }
 

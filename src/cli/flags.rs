@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use regex::Regex;
 
 use super::{UsageError, console};
-use crate::analysis::Outcome;
+use crate::analysis::{Outcome, why};
 use crate::dataset::{Align, Dataset, Selection, Settings};
 use crate::derive::{ManualOffset, StepRule};
 use crate::input::npkit::PRESET_NAMES as NPKIT_PRESETS;
@@ -192,7 +192,23 @@ impl TimelineFlags {
             Some(FormatFlag::Pftrace) => Format::Pftrace,
             None => format,
         };
-        WriteSettings { format, cut, force }
+        WriteSettings { format, cut, force, explain: None }
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct ExplainFlag {
+    /// Put the findings of `why` and the critical path at the top of the timeline
+    #[arg(long)]
+    explain: bool,
+}
+
+impl ExplainFlag {
+    pub fn apply(self, mut settings: WriteSettings) -> WriteSettings {
+        if self.explain {
+            settings.explain = Some(why::explain);
+        }
+        settings
     }
 }
 

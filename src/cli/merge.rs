@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use super::flags::{ForceFlag, TimelineFlags};
+use super::flags::{ExplainFlag, ForceFlag, TimelineFlags};
 use crate::output::{Format, write_timeline};
 
 /// Put all inputs on one timeline
@@ -21,6 +21,8 @@ pub struct Merge {
     #[command(flatten)]
     replace: ForceFlag,
     #[command(flatten)]
+    explanation: ExplainFlag,
+    #[command(flatten)]
     timeline: TimelineFlags,
 }
 
@@ -28,6 +30,7 @@ impl Merge {
     pub fn run(self) -> anyhow::Result<()> {
         let settings =
             self.timeline.write_settings(Format::for_path(&self.output), self.replace.force);
+        let settings = self.explanation.apply(settings);
         let dataset = self.timeline.dataset.load()?;
         let sources = dataset.sources.len();
         let outcome = write_timeline(dataset, &self.output, &settings)?;

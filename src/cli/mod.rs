@@ -14,6 +14,7 @@ mod paddle;
 mod report;
 mod steps;
 mod viewer;
+mod why;
 mod wording;
 
 use std::ffi::OsString;
@@ -29,7 +30,7 @@ use crate::error::Error;
 #[derive(Parser)]
 #[command(name = "tracebraid", version, max_term_width = 100)]
 #[command(
-    after_help = "Examples:\n  tracebraid merge traces/ -o job.pftrace\n  tracebraid steps traces/\n  tracebraid report traces/ -o report.html"
+    after_help = "Examples:\n  tracebraid merge traces/ -o job.pftrace\n  tracebraid why traces/\n  tracebraid report traces/ -o report.html"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -51,6 +52,7 @@ enum Command {
     Convert(convert::Convert),
     Open(open::Open),
     Info(info::Info),
+    Why(why::Why),
     Steps(steps::Steps),
     Layers(layers::Layers),
     Bandwidth(bandwidth::Bandwidth),
@@ -120,6 +122,7 @@ impl Cli {
             Command::Convert(command) => command.run(),
             Command::Open(command) => command.run(),
             Command::Info(command) => command.run(),
+            Command::Why(command) => command.run(),
             Command::Steps(command) => command.run(),
             Command::Layers(command) => command.run(),
             Command::Bandwidth(command) => command.run(),

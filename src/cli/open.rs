@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 
 use super::console;
-use super::flags::TimelineFlags;
+use super::flags::{ExplainFlag, TimelineFlags};
 use super::viewer::Viewer;
 use crate::error::InFile;
 use crate::output::{Format, OutputFile, write_timeline_to};
@@ -28,6 +28,8 @@ pub struct Open {
     #[arg(long, value_name = "URL", default_value = "https://ui.perfetto.dev", value_parser = web_address)]
     ui: String,
     #[command(flatten)]
+    explanation: ExplainFlag,
+    #[command(flatten)]
     timeline: TimelineFlags,
 }
 
@@ -38,7 +40,7 @@ fn web_address(text: &str) -> Result<String, &'static str> {
 
 impl Open {
     pub fn run(self) -> anyhow::Result<()> {
-        let settings = self.timeline.write_settings(Format::Pftrace, false);
+        let settings = self.explanation.apply(self.timeline.write_settings(Format::Pftrace, false));
         // Before the merge, so that a port in use costs no wait.
         let viewer = Viewer::bind(self.port)
             .with_context(|| format!("cannot listen on 127.0.0.1:{}", self.port))?;

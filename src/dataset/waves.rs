@@ -24,12 +24,23 @@ pub struct Prepared<T> {
 impl Dataset {
     /// Runs `analyse` on each source, in parallel, and returns the results in the sources' order.
     pub fn map<T: Send>(&self, analyse: impl Fn(View) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let counter = self.observer.begin(Stage::Processing, self.sources.len())?;
-        let mut results = Vec::with_capacity(self.sources.len());
-        for wave in split_into_waves(self.parked.iter().map(Parked::weight), WAVE_BYTES) {
-            let outcomes = wave.into_par_iter().with_max_len(1).map(|index| {
+        let all: Vec<usize> = (0..self.sources.len()).collect();
+        self.map_some(&all, |_, view| analyse(view))
+    }
+
+    /// Like [`Self::map`], for the sources at the `chosen` places. `analyse` is told the place too.
+    pub fn map_some<T: Send>(
+        &self,
+        chosen: &[usize],
+        analyse: impl Fn(usize, View) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let counter = self.observer.begin(Stage::Processing, chosen.len())?;
+        let mut results = Vec::with_capacity(chosen.len());
+        let weights = chosen.iter().map(|&index| self.parked[index].weight());
+        for wave in split_into_waves(weights, WAVE_BYTES) {
+            let outcomes = chosen[wave].par_iter().with_max_len(1).map(|&index| {
                 let trace = revive(self.parked[index].clone(), &self.sources[index])?;
-                let result = analyse(View { trace: &trace, scope: &self.scope })?;
+                let result = analyse(index, View { trace: &trace, scope: &self.scope })?;
                 counter.advance()?;
                 Ok(result)
             });
@@ -48,20 +59,20 @@ impl Dataset {
     }
 
     /// Hands the sources over for a writer to change, in waves of `room` bytes. `prepare` sees a
-    /// wave's sources in parallel, and then `consume` gets the wave.
+    /// wave's sources in parallel, each with its place, and then `consume` gets the wave.
     ///
     /// If no clone of the dataset is left, nothing is copied, and each source is freed once it has
     /// been consumed. Otherwise the writer gets copies, and the clones see no change.
     pub fn hand_over<T: Send>(
         self,
         room: usize,
-        prepare: impl Fn(&mut Trace) -> Result<T> + Sync,
+        prepare: impl Fn(usize, &mut Trace) -> Result<T> + Sync,
         mut consume: impl FnMut(Vec<Prepared<T>>) -> Result<()> + Send,
     ) -> Result<()> {
         let counter = self.observer.begin(Stage::Processing, self.sources.len())?;
         let prepare_one = |(index, parked): (usize, Parked)| {
             let mut trace = Arc::unwrap_or_clone(revive(parked, &self.sources[index])?);
-            let plan = prepare(&mut trace)?;
+            let plan = prepare(index, &mut trace)?;
             counter.advance()?;
             Ok(Prepared { index, trace, plan })
         };
@@ -138,7 +149,7 @@ mod tests {
             let mut seen = Vec::new();
             let result = dataset.clone().hand_over(
                 0,
-                |trace| Ok(trace.source.rank),
+                |_, trace| Ok(trace.source.rank),
                 |wave| {
                     seen.extend(wave.iter().map(|source| (source.index, source.plan.unwrap())));
                     if wave[0].index == failing { Err(Error::new("full")) } else { Ok(()) }

@@ -30,6 +30,10 @@ pub const NUMBERED_FAMILIES: [Family; 2] =
     [|name| numbered(name, "ProfilerStep#"), |name| numbered(name, "ProfileStep#")];
 pub const SERVING_FAMILIES: [Family; 2] = [vllm, sglang];
 
+pub fn is_marker(name: &str) -> bool {
+    NUMBERED_FAMILIES.iter().chain(&SERVING_FAMILIES).any(|family| family(name).is_some())
+}
+
 fn numbered(name: &str, prefix: &str) -> Option<Label> {
     Some(Label { number: Some(name.strip_prefix(prefix)?.parse().ok()?), ..Label::default() })
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::markers;
 use super::npkit::transfer_stem;
 use crate::model::{Kind, Role, Trace};
 
@@ -36,7 +37,7 @@ static COLLECTIVE_SPAN: LazyLock<Regex> = LazyLock::new(|| {
 static BACKWARD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)Backward\d*$|^torch::autograd::AccumulateGrad").unwrap());
 static WAITING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)^<built-in \w+ (?:sleep|acquire|wait|poll|select|recv|recv_into)\b").unwrap()
+    Regex::new(r"(?-u)^<built-in \w+ (?:acquire|wait|poll|select|recv|recv_into)\b").unwrap()
 });
 
 pub fn assign_roles(trace: &mut Trace) {
@@ -103,6 +104,8 @@ fn host_role(name: &str) -> Role {
         Role::CommunicationCall
     } else if name.starts_with("aten::") {
         Role::Compute
+    } else if markers::is_marker(name) {
+        Role::StepMarker
     } else if name.starts_with("autograd::engine::evaluate_function") || BACKWARD.is_match(name) {
         Role::Backward
     } else if name.starts_with("enumerate(Data") || name == "Dataloader" {
@@ -113,7 +116,9 @@ fn host_role(name: &str) -> Role {
 }
 
 fn python_role(name: &str) -> Role {
-    if name.starts_with("<built-in") && WAITING.is_match(name) {
+    if name == "<built-in function sleep>" {
+        Role::Sleeping
+    } else if name.starts_with("<built-in") && WAITING.is_match(name) {
         Role::Waiting
     } else if name.ends_with("__next__") && name.contains("dataloader.py") {
         Role::DataLoading

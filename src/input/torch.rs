@@ -157,3 +157,29 @@ pub fn launches_by_name(trace: &Trace) -> HashMap<SliceId, SliceId> {
     }
     true_launches
 }
+
+/// A name without the object's address that Python puts in it, which differs from rank to rank.
+pub fn without_address(name: &str) -> Cow<'_, str> {
+    match name.rsplit_once(" at 0x") {
+        Some((before, _)) if name.starts_with('<') => format!("{before}>").into(),
+        _ => name.into(),
+    }
+}
+
+/// What `enable_cuda_sync_events` records when one stream is made to wait for another.
+pub struct StreamWait<'a> {
+    pub stream: Cow<'a, str>,
+    pub on_stream: Cow<'a, str>,
+    /// The correlation ids of the wait call, and of the call that recorded the awaited event.
+    pub call: u64,
+    pub record_call: u64,
+}
+
+pub fn stream_wait(args: &[u8]) -> Option<StreamWait<'_>> {
+    Some(StreamWait {
+        stream: json::get_text(args, "stream")?,
+        on_stream: json::get_text(args, "wait_on_stream")?,
+        call: json::get_number(args, "correlation")?,
+        record_call: json::get_number(args, "wait_on_cuda_event_record_corr_id")?,
+    })
+}

@@ -82,8 +82,12 @@ pub enum Role {
     Backward,
     /// A host call that gets the next batch of data.
     DataLoading,
-    /// A built-in function that does nothing but wait, such as `sleep`.
+    /// A built-in function that waits for another thread or process.
     Waiting,
+    /// A built-in function that waits for time to pass.
+    Sleeping,
+    /// A producer's own mark around a step.
+    StepMarker,
     /// A runtime call that replays a graph.
     GraphLaunch,
     /// A runtime call that blocks until GPU work has ended, or its record on a GPU's row.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, Diagnostics, Interval, Nanos, Step, Trace};
+use super::{Collective, Diagnostics, Interval, Kind, Nanos, Step, Trace};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -70,6 +70,9 @@ impl Source {
     }
 }
 
+/// A source of transfers has one among its first so many slices, and no other source has any.
+const FIRST_SLICES: usize = 1000;
+
 /// The little that stays in memory of every source.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
@@ -78,6 +81,8 @@ pub struct Summary {
     pub slices: usize,
     pub whole_micros: bool,
     pub has_jobs: bool,
+    /// It is of the inside of collectives, and shows no host or compute work.
+    pub has_only_transfers: bool,
     pub steps: Vec<Step>,
     pub collectives: Vec<Collective>,
     pub diagnostics: Diagnostics,
@@ -91,12 +96,14 @@ impl Summary {
             || trace.slices().all(|slice| whole(slice.start) && whole(slice.length)),
             || trace.extent().unwrap_or_default(),
         );
+        let has_only_transfers = trace.slices().take(FIRST_SLICES).any(|slice| slice.kind == Kind::Transfer);
         Self {
             source: trace.source.clone(),
             extent,
             slices: trace.slice_count(),
             whole_micros,
             has_jobs: trace.has_jobs(),
+            has_only_transfers,
             steps: std::mem::take(&mut trace.steps),
             collectives: std::mem::take(&mut trace.collectives),
             diagnostics: std::mem::take(&mut trace.diagnostics),

@@ -3,8 +3,8 @@
 use std::ops::Index;
 
 use super::{
-    ArgStore, Collective, Diagnostics, Flow, Interval, Nanos, Process, Slice, SliceId, Source,
-    Step, Strings, Track, TrackKind, step_at,
+    Anchor, ArgStore, Collective, Diagnostics, Flow, Interval, Nanos, Process, Slice, SliceId,
+    Source, Step, Strings, Track, TrackKind, step_at,
 };
 
 /// Programmatic dependent launch overlaps a kernel with the next one or two, not with this many.
@@ -21,6 +21,8 @@ pub struct Trace {
     pub launches: Vec<Flow>,
     /// All other arrows.
     pub flows: Vec<Flow>,
+    /// Only a writer's copy has these, and only if the timeline is explained. They are sorted.
+    pub anchors: Vec<Anchor>,
     /// Whether the recording had launches, whatever a cut has left of them.
     pub records_launches: bool,
     pub steps: Vec<Step>,
@@ -144,6 +146,13 @@ impl Trace {
         for flows in [&mut self.launches, &mut self.flows] {
             flows.retain_mut(|flow| follow(&mut flow.from).and(follow(&mut flow.to)).is_some());
         }
+        self.anchors.retain_mut(|anchor| follow(&mut anchor.slice).is_some());
+    }
+
+    pub fn anchors_on(&self, slice: SliceId) -> &[Anchor] {
+        let from = self.anchors.partition_point(|anchor| anchor.slice < slice);
+        let count = self.anchors[from..].partition_point(|anchor| anchor.slice == slice);
+        &self.anchors[from..from + count]
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -8,7 +8,7 @@ use super::arrows::{self, Arrows};
 use super::json_common::{self, Frame, Quoted};
 use super::{Encoder, Header, Piece};
 use crate::error::Result;
-use crate::model::{Nanos, Shape, Slice, Trace, TrackKind, json};
+use crate::model::{Nanos, Shape, Slice, SliceId, Trace, TrackKind, json};
 
 /// Fresh pids start above all that Linux hands out.
 const STEPS_PID: u32 = 5_000_000;
@@ -53,6 +53,7 @@ impl ChromeJson {
             }
         }
         self.frame.begin(&self.header, &keys, out);
+        self.frame.explanation(&self.header, out);
         self.frame.steps(&self.header, STEPS_PID, out);
     }
 
@@ -204,6 +205,9 @@ impl Encoder for ChromeJson {
                 }
                 out.extend_from_slice(trace.strings[slice.extra_fields].as_bytes());
                 end_with_args(&trace.args[slice.args], out);
+            }
+            for anchor in trace.anchors_on(SliceId::new(piece.track, index)) {
+                json_common::write_note_arrow(anchor.arrow, anchor.is_head, place, time, out);
             }
             for end in ends {
                 let flow = arrows::flow(trace, end.arrow);

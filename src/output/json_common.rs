@@ -4,7 +4,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Header, perfetto_text};
-use crate::model::{Nanos, STEP_CATEGORY, Slice, Symbol, Trace, TrackIdentity, json};
+use crate::model::{
+    Explanation, NOTE_CATEGORY, Nanos, NoteRow, STEP_CATEGORY, Slice, Symbol, Trace, TrackIdentity,
+    json,
+};
 
 pub const ENDING: &[u8] = b"\n]}\n";
 
@@ -47,7 +50,46 @@ impl Frame {
         );
     }
 
-    /// Draws the steps in a process of their own, which sorts before all others.
+    /// Draws the explanation in a process of its own, above the steps. No other ids come near its.
+    pub fn explanation(&mut self, header: &Header, out: &mut Vec<u8>) {
+        const PID: usize = 1 << 30;
+        if header.explanation.rows.is_empty() {
+            return;
+        }
+        let pid = Value::from(PID);
+        self.metadata("process_name", &pid, &pid, json!({"name": "Why"}), out);
+        self.metadata("process_sort_index", &pid, &pid, json!({"sort_index": -2}), out);
+        for (row, NoteRow { name, notes }) in header.explanation.rows.iter().enumerate() {
+            let tid = Value::from(PID + row);
+            self.metadata("thread_name", &pid, &tid, json!({"name": name}), out);
+            self.metadata("thread_sort_index", &pid, &tid, json!({"sort_index": row}), out);
+            let place = place(&pid, &tid);
+            for (index, note) in notes.iter().enumerate() {
+                let start = note.time.start - header.origin;
+                out.extend(
+                    format!(",\n{{\"ph\":\"X\",\"cat\":\"{NOTE_CATEGORY}\",\"name\":").bytes(),
+                );
+                perfetto_text::write_string(&note.name, out);
+                out.extend_from_slice(&place);
+                let length = note.time.length().micros_text();
+                out.extend(
+                    format!(r#"{},"dur":{length},"args":{}}}"#, start.micros_text(), note.args)
+                        .bytes(),
+                );
+                if let Some(target) = note.target {
+                    write_note_arrow(
+                        Explanation::arrow_id(row, index),
+                        !target.is_later,
+                        &place,
+                        start,
+                        out,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Draws the steps in a process of their own, which sorts before all that were recorded.
     pub fn steps(&mut self, header: &Header, pid: u32, out: &mut Vec<u8>) {
         if header.windows.is_empty() {
             return;
@@ -75,6 +117,16 @@ impl Frame {
             out.extend(",\n".bytes().chain(event.bytes()));
         }
     }
+}
+
+/// One end of the arrow between a note and its event. It binds to the slice that starts at `time`.
+pub fn write_note_arrow(id: u64, is_head: bool, place: &[u8], time: Nanos, out: &mut Vec<u8>) {
+    let (phase, binding) = if is_head { ('f', r#","bp":"e""#) } else { ('s', "") };
+    out.extend(
+        format!(",\n{{\"ph\":\"{phase}\",\"cat\":\"{NOTE_CATEGORY}\",\"name\":\"path\"").bytes(),
+    );
+    out.extend_from_slice(place);
+    out.extend(format!(r#"{},"id":{id}{binding}}}"#, time.micros_text()).bytes());
 }
 
 fn write_serialized(value: &impl Serialize, out: &mut Vec<u8>) {

@@ -32,7 +32,7 @@ pub use sink::Sink;
 pub use timeline::{WriteOutcome, WriteSettings, Written, write_timeline, write_timeline_to};
 
 use crate::error::Result;
-use crate::model::{Manifest, Nanos, StepWindow, Trace};
+use crate::model::{Explanation, Manifest, Nanos, StepWindow, Trace};
 
 /// Slices in one piece: enough to pay for a task, few enough to stay in a core's cache.
 const PIECE_SLICES: usize = 4096;
@@ -82,6 +82,7 @@ pub struct Header {
     pub manifest: Manifest,
     pub origin: Nanos,
     pub windows: Vec<StepWindow>,
+    pub explanation: Explanation,
 }
 
 impl Header {

@@ -70,6 +70,8 @@ impl Encoder for PerfettoJson {
         // An `s` or an `f` finds whichever slice is innermost at its time.
         let unbound = arrows.ends.iter().filter(|end| bindings[end.arrow as usize].is_none());
         let mut innermost: Vec<SliceId> = unbound.map(|end| end.slice).collect();
+        innermost.extend(trace.anchors.iter().map(|anchor| anchor.slice));
+        innermost.sort();
         innermost.dedup();
         let layout = Layout::new(trace, &innermost)?;
         trace.diagnostics.count(Problem::MovedToLane, layout.moved_slices());
@@ -85,6 +87,7 @@ impl Encoder for PerfettoJson {
     fn declare(&mut self, index: usize, trace: &Trace, plan: &mut Plan, out: &mut Vec<u8>) {
         if index == 0 {
             self.frame.begin(&self.header, b"", out);
+            self.frame.explanation(&self.header, out);
             self.frame.steps(&self.header, STEPS_PID, out);
         }
         plan.arrows.set_source(index);
@@ -166,6 +169,9 @@ impl Encoder for PerfettoJson {
                 }
             }
             out.push(b'}');
+            for anchor in trace.anchors_on(SliceId::new(piece.track, index)) {
+                json_common::write_note_arrow(anchor.arrow, anchor.is_head, place, time, out);
+            }
             for end in ends.iter().filter(|end| plan.bindings[end.arrow as usize].is_none()) {
                 let flow = arrows::flow(trace, end.arrow);
                 let other = if end.is_head { flow.from } else { flow.to };

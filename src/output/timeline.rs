@@ -8,7 +8,7 @@ use super::{
 use crate::dataset::{Dataset, WAVE_BYTES, notices};
 use crate::derive;
 use crate::error::{Error, Result};
-use crate::model::{Manifest, Nanos, Notice, NoticeKind, Step, Summary};
+use crate::model::{Anchor, Explanation, Manifest, Nanos, Notice, NoticeKind, Step, Summary};
 
 /// A browser tab has 2 to 4 GB, and Perfetto needs a few times a trace's plain size.
 const BROWSER_JSON_BYTES: u64 = 1 << 30;
@@ -21,6 +21,8 @@ const GAPS_CLOSED: &str = "gaps of days between sources were closed to 1 s, sinc
 pub struct WriteSettings {
     pub format: Format,
     pub cut: Cut,
+    /// What works out the slices for the top of the timeline, if it is to have any.
+    pub explain: Option<fn(&Dataset) -> Result<Explanation>>,
     /// A file that a profiler wrote may be replaced.
     pub force: bool,
 }
@@ -67,19 +69,22 @@ pub fn write_timeline_to(
     let mut outcome = WriteOutcome::default();
     let dataset = close_gaps(dataset, format, &mut outcome.notices);
     let advice = too_large_advice(&dataset.sources, format);
-    let header = header(&dataset, settings);
+    let header = header(&dataset, settings)?;
+    let anchors = &header.explanation.anchors(dataset.sources.len());
     outcome.written.steps = header.windows.len();
 
     let mut sink = Sink::new(file)?;
     let cut = &settings.cut;
     match format {
         Format::PerfettoJson => {
-            encode(dataset, cut, PerfettoJson::new(header), &mut sink, &mut outcome)
+            encode(dataset, cut, anchors, PerfettoJson::new(header), &mut sink, &mut outcome)
         }
         Format::ChromeJson => {
-            encode(dataset, cut, ChromeJson::new(header), &mut sink, &mut outcome)
+            encode(dataset, cut, anchors, ChromeJson::new(header), &mut sink, &mut outcome)
         }
-        Format::Pftrace => encode(dataset, cut, Pftrace::new(header), &mut sink, &mut outcome),
+        Format::Pftrace => {
+            encode(dataset, cut, anchors, Pftrace::new(header), &mut sink, &mut outcome)
+        }
     }?;
     if outcome.written.slices == 0 {
         return Err(Error::request("the cuts leave no event, so nothing was written"));
@@ -112,7 +117,7 @@ fn close_gaps(dataset: Dataset, format: Format, told: &mut Vec<Notice>) -> Datas
     dataset
 }
 
-fn header(dataset: &Dataset, settings: &WriteSettings) -> Header {
+fn header(dataset: &Dataset, settings: &WriteSettings) -> Result<Header> {
     let scope = &dataset.scope;
     let recorded = |step: &Step| {
         // Protobuf is never read back, so it needs no record of the steps.
@@ -122,11 +127,16 @@ fn header(dataset: &Dataset, settings: &WriteSettings) -> Header {
         Some(Step { is_partial: !scope.has_whole(step), ..*step })
     };
     let is_cut = scope.is_narrow() || settings.cut.drops_anything() || dataset.intake.is_subset;
-    Header {
+    let explanation = match settings.explain {
+        Some(explain) => explain(dataset)?,
+        None => Explanation::default(),
+    };
+    Ok(Header {
+        explanation,
         manifest: Manifest::new(&dataset.sources, dataset.origin, is_cut, recorded),
         origin: dataset.origin,
         windows: derive::step_windows(&dataset.sources, |step| scope.has_part_of(step)),
-    }
+    })
 }
 
 /// One task of encoding. The number is the source's place in its wave.
@@ -138,6 +148,7 @@ enum Task {
 fn encode<E: Encoder>(
     dataset: Dataset,
     cut: &Cut,
+    anchors: &[Vec<Anchor>],
     mut encoder: E,
     sink: &mut Sink,
     outcome: &mut WriteOutcome,
@@ -147,7 +158,8 @@ fn encode<E: Encoder>(
     // A file is written by one thread, so the others need the next wave to work on.
     dataset.hand_over(
         WAVE_BYTES / 2,
-        |trace| {
+        |index, trace| {
+            trace.anchors.clone_from(&anchors[index]);
             cut.apply(trace, &scope);
             E::plan(trace)
         },

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::analysis::{bandwidth, collectives, info, layers, rules, steps};
+use crate::analysis::{bandwidth, collectives, info, layers, rules, steps, why};
 use crate::model::{Manifest, TrackIdentity};
 
 fn written<T: JsonSchema>() -> Value {
@@ -59,6 +59,7 @@ fn schemas_match_the_types() {
         ("info", written::<info::InfoResult>()),
         ("layers", written::<layers::LayersResult>()),
         ("steps", written::<steps::StepsResult>()),
+        ("why", written::<why::WhyResult>()),
         ("rules", schemars::schema_for!(rules::Rules).into()),
         (
             "perfetto-json",

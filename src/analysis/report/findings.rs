@@ -72,7 +72,11 @@ fn about_run(report: &Report, sources: &[SourceSteps]) -> Vec<String> {
         report.layers.iter().find(|source| source.run == run).and_then(largest_module),
         bubbles(sources),
     ];
-    findings.into_iter().flatten().collect()
+    let answer = report.why.runs.iter().filter(|answer| answer.run == run);
+    answer
+        .flat_map(|answer| answer.findings.clone())
+        .chain(findings.into_iter().flatten())
+        .collect()
 }
 
 /// ` on rank 3`, unless there is only one source to be on.

@@ -9,6 +9,7 @@ use super::bandwidth::{self, BandwidthQuery, BandwidthResult};
 use super::collectives::{self, CollectivesResult};
 use super::layers::{self, LayersQuery, SourceLayers};
 use super::steps::{self, SourceSteps, StepsQuery};
+use super::why::{self, WhyResult};
 use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
 use crate::model::{Interval, Kind, Nanos, Slice, Step, Trace};
@@ -57,6 +58,7 @@ pub struct StageJob {
 }
 
 pub struct Report {
+    pub why: WhyResult,
     pub steps: Vec<SourceSteps>,
     /// Only the sources that have module calls.
     pub layers: Vec<SourceLayers>,
@@ -70,7 +72,7 @@ pub struct Report {
 pub fn run(dataset: &Dataset, query: &ReportQuery) -> Result<Report> {
     let plan = Plan::new(dataset);
     let parts = dataset.map(|view| analyse(view, query, &plan))?;
-    let report = combine(parts, &plan, collectives::analyse(dataset));
+    let report = combine(parts, &plan, collectives::analyse(dataset), why::analyse(dataset)?);
     if let Some(event) = &query.event
         && report.bandwidth.is_empty()
     {
@@ -150,7 +152,12 @@ fn stage(trace: &Trace, steps: &SourceSteps, merged: Interval) -> Option<Stage> 
     })
 }
 
-fn combine(parts: Vec<Part>, plan: &Plan, collectives: CollectivesResult) -> Report {
+fn combine(
+    parts: Vec<Part>,
+    plan: &Plan,
+    collectives: CollectivesResult,
+    why: WhyResult,
+) -> Report {
     let (mut steps, mut layers, mut stages, mut events) =
         (Vec::new(), Vec::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for part in parts {
@@ -179,5 +186,5 @@ fn combine(parts: Vec<Part>, plan: &Plan, collectives: CollectivesResult) -> Rep
         Some(step) if !stages.is_empty() => Some((step.number, stages)),
         _ => None,
     };
-    Report { steps, layers, collectives, bandwidth, pipeline }
+    Report { why, steps, layers, collectives, bandwidth, pipeline }
 }

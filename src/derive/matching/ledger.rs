@@ -19,14 +19,14 @@ impl<'a> Ledger<'a> {
     }
 
     fn has(&self, call: &Call) -> bool {
-        self.is_matched[call.member.source()][call.member.call as usize]
+        self.is_matched[call.member.source()][call.member.index()]
     }
 
     pub fn record(&mut self, matched: Vec<Vec<Member>>, inferred_size: Option<u32>) {
         for mut members in matched {
             assert!(members.len() > 1, "a match has partners");
             for member in &members {
-                let is_matched = &mut self.is_matched[member.source()][member.call as usize];
+                let is_matched = &mut self.is_matched[member.source()][member.index()];
                 assert!(!*is_matched, "a call is in one collective");
                 *is_matched = true;
             }

@@ -56,8 +56,13 @@ impl Member {
         self.source as usize
     }
 
+    /// Its place among the source's collectives.
+    pub fn index(self) -> usize {
+        self.call as usize
+    }
+
     pub fn call(self, sources: &[Summary]) -> &Collective {
-        &sources[self.source()].collectives[self.call as usize]
+        &sources[self.source()].collectives[self.index()]
     }
 }
 

@@ -10,8 +10,8 @@ use super::dialect;
 use crate::error::{Error, Result};
 use crate::input::file_name;
 use crate::model::{
-    Device, Kind, Manifest, Process, STEP_CATEGORY, Slice, Symbol, TraceBuilder, Track,
-    TrackIdentity, TrackKind, json,
+    Device, Kind, Manifest, NOTE_CATEGORY, Process, STEP_CATEGORY, Slice, Symbol, TraceBuilder,
+    Track, TrackIdentity, TrackKind, json,
 };
 
 /// The events of one pid and tid, and the track that they belong on.
@@ -45,13 +45,15 @@ pub fn identify_tracks(collector: &mut Collector, manifest: Option<&Manifest>) -
     };
     let mut rows = Vec::new();
     for (key, slices) in tracks.into_iter().filter(|(_, slices)| !slices.is_empty()) {
-        let is_step = |slice: &Slice| &collector.strings[slice.category] == STEP_CATEGORY;
+        let is_drawn = |slice: &Slice| {
+            [STEP_CATEGORY, NOTE_CATEGORY].contains(&&collector.strings[slice.category])
+        };
         match manifest.map(|manifest| survey.recorded_identity(key, manifest)).transpose()? {
             Some(Some(identity)) => {
                 rows.push(Row { key, identity, process_sort_index: None, slices })
             }
-            // Our own row of steps, which is drawn afresh.
-            Some(None) if slices.iter().all(is_step) => {}
+            // Our own rows of steps and of notes, which are drawn afresh.
+            Some(None) if slices.iter().all(is_drawn) => {}
             _ => {
                 let process_sort_index =
                     json::get_number(survey.process_args("process_sort_index", key), "sort_index");

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name, without_compression};
 use crate::error::{InFile, Result};
-use crate::model::{Device, Process, RankOrigin, Trace, Track, TrackKind};
+use crate::model::{Device, Process, RankOrigin, Slice, Trace, Track, TrackKind, json};
 
 const NO_JOBS: &str = "it has no timed `Profiler Info: Job` lines; Paddle prints them on CUDA builds while its job schedule profiler is on";
 
@@ -115,4 +115,33 @@ pub fn device_of(log: &Path) -> Option<u32> {
 
 pub fn machine_of(folder: &Path) -> Option<u32> {
     lower_case_name(folder).strip_prefix("machine")?.trim_start_matches(['_', '-']).parse().ok()
+}
+
+/// One micro-batch's way through one stage, in one direction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pass {
+    pub is_backward: bool,
+    pub micro_batch: u32,
+    /// Which of the rank's virtual stages it is.
+    pub chunk: u32,
+}
+
+/// `None` for a job that takes nothing from another stage, such as the optimizer.
+pub fn pass_of(trace: &Trace, job: &Slice) -> Option<Pass> {
+    let job_type = &trace.strings[job.category];
+    let base_type = job_type.trim_end_matches(|character: char| character.is_ascii_digit());
+    let is_backward = match base_type {
+        "forward" => false,
+        // A zero-bubble schedule splits the backward pass; only this half feeds the stage before.
+        "backward" | "backward_b" => true,
+        _ => return None,
+    };
+    if let Some(micro_batch) = json::get_number(&trace.args[job.args], "micro_batch_id") {
+        let chunk = job_type[base_type.len()..].parse().unwrap_or(0);
+        return Some(Pass { is_backward, micro_batch, chunk });
+    }
+    // A dygraph record is named `F3`, or `F3_VP1`.
+    let numbers = trace.name(job).get(1..)?;
+    let (micro_batch, chunk) = numbers.split_once("_VP").unwrap_or((numbers, "0"));
+    Some(Pass { is_backward, micro_batch: micro_batch.parse().ok()?, chunk: chunk.parse().ok()? })
 }

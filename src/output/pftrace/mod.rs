@@ -13,7 +13,10 @@ use indexmap::IndexSet;
 use super::arrows::Arrows;
 use super::{Encoder, Header, Piece};
 use crate::error::Result;
-use crate::model::{Nanos, STEP_CATEGORY, Shape, Slice, Trace, Track, TrackKind, json};
+use crate::model::{
+    Explanation, NOTE_CATEGORY, Nanos, NoteRow, STEP_CATEGORY, Shape, Slice, SliceId, Trace, Track,
+    TrackKind, json,
+};
 use crate::output::{Layout, Row};
 use sequence::{Mark, Sequence};
 use wire::{Wire, descriptor, packet, trace};
@@ -85,15 +88,43 @@ impl Pftrace {
         uuid
     }
 
+    /// `first_track` is the uuid of the explanation's first row.
+    fn write_notes(&self, first_track: u64, out: &mut Vec<u8>) {
+        for (row, NoteRow { notes, .. }) in self.header.explanation.rows.iter().enumerate() {
+            let track = first_track + row as u64;
+            let mut sequence = Sequence::new(track);
+            for (index, note) in notes.iter().enumerate() {
+                let mark = Mark {
+                    track,
+                    time: self.time(note.time.start),
+                    is_instant: false,
+                    category: NOTE_CATEGORY,
+                    name: &note.name,
+                    args: note.args.as_bytes(),
+                };
+                sequence
+                    .begin(&mark, note.target.iter().map(|_| Explanation::arrow_id(row, index)));
+                sequence.end(track, self.time(note.time.end));
+            }
+            sequence.finish(out);
+        }
+    }
+
     fn begin(&mut self, out: &mut Vec<u8>) {
         let description = serde_json::json!({"tracebraid": self.header.manifest}).to_string();
         let mut descriptors = Vec::new();
         self.describe("Timeline", 0, Node::Root { description: &description }, &mut descriptors);
+        let first_note_row = self.last_uuid + 1;
+        for row in 0..self.header.explanation.rows.len() {
+            let name = self.header.explanation.rows[row].name;
+            self.describe(name, ROOT_UUID, Node::Lane(self.last_uuid + 1), &mut descriptors);
+        }
         let first_row = self.last_uuid + 1;
         for _ in 0..self.header.step_rows() {
             self.describe("Steps", ROOT_UUID, Node::Lane(self.last_uuid + 1), &mut descriptors);
         }
         sequence::compress(&descriptors, out);
+        self.write_notes(first_note_row, out);
         if self.header.windows.is_empty() {
             return;
         }
@@ -209,7 +240,9 @@ impl Encoder for Pftrace {
                 name: trace.name(slice),
                 args: &trace.args[slice.args],
             };
-            sequence.begin(&mark, ends.iter().map(|end| plan.arrows.id(end.arrow)));
+            let anchors = trace.anchors_on(SliceId::new(piece.track, index));
+            let recorded = ends.iter().map(|end| plan.arrows.id(end.arrow));
+            sequence.begin(&mark, recorded.chain(anchors.iter().map(|anchor| anchor.arrow)));
             if !mark.is_instant {
                 sequence.end(mark.track, self.time(slice.end()));
             }

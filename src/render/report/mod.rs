@@ -3,6 +3,7 @@
 mod chart;
 mod collective_charts;
 mod figures;
+mod path_chart;
 mod sections;
 mod step_charts;
 mod table;

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::chart::{Chart, Figure};
 use super::collective_charts::{caused_waits, rates, waits};
+use super::path_chart::critical_path;
 use super::step_charts::{breakdown, categories, pipeline, step_times, top_kernels};
 use super::table::HtmlTable;
 use super::transfer_charts::{span_rates, throughput};
@@ -31,6 +32,7 @@ pub fn all(report: &Report) -> Result<Vec<Section>> {
         .filter(|source| !source.categories.is_empty())
         .partition(|source| source.is_pipeline);
     let mut sections = vec![
+        section("Why", vec![critical_path(&report.why)])?,
         section("Steps", vec![step_times(&report.steps)])?,
         Section {
             tables: top_kernels(&on_gpu).iter().map(HtmlTable::new).collect(),

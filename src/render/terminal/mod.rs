@@ -6,3 +6,4 @@ mod grid;
 pub mod info;
 pub mod layers;
 pub mod steps;
+pub mod why;

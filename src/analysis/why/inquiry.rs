@@ -1,0 +1,208 @@
+//! One run, from its web to its answer. In between, its sources are asked a second time.
+
+use std::collections::BTreeMap;
+
+use super::answer::Makeup;
+use super::host::Host;
+use super::links;
+use super::path::{self, Namer, Part, Stretch};
+use super::pricing::{Candidate, Replayer};
+use super::remedy::{self, Remedy};
+use super::results::{
+    Cause, EventTime, GpuIdle, RealEvent, RunAnswer, Segment, StepPath, WhyResult,
+};
+use super::sentences::Facts;
+use super::suspects::{self, Suspect};
+use super::web::{self, Web};
+use crate::analysis::collectives::group_size;
+use crate::dataset::{Dataset, View};
+use crate::model::{Nanos, Problem};
+
+/// One run between the two passes.
+pub struct Inquiry<'a> {
+    web: Web<'a>,
+    /// One for each of the web's steps; empty for those out of scope.
+    paths: Vec<Vec<Stretch>>,
+    suspects: Vec<Suspect>,
+}
+
+/// What one source is asked in the second pass.
+#[derive(Default)]
+pub struct Request {
+    pub inquiry: usize,
+    /// A step and a place on its path.
+    stretches: Vec<(usize, usize)>,
+    suspects: Vec<usize>,
+}
+
+/// The answers to a [`Request`], in its order.
+pub struct Reply {
+    parts: Vec<Vec<Part>>,
+    remedies: Vec<Remedy>,
+    host_events: Vec<EventTime>,
+    in_runtime: Nanos,
+}
+
+pub fn requests_of(inquiries: &[Inquiry]) -> BTreeMap<usize, Request> {
+    let mut requests: BTreeMap<usize, Request> = BTreeMap::new();
+    for (inquiry, Inquiry { web, paths, suspects }) in inquiries.iter().enumerate() {
+        let new = || Request { inquiry, ..Request::default() };
+        for (step, path) in paths.iter().enumerate() {
+            for (place, stretch) in path.iter().enumerate() {
+                requests.entry(stretch.source).or_insert_with(new).stretches.push((step, place));
+            }
+        }
+        for (index, suspect) in suspects.iter().enumerate() {
+            requests.entry(web.ranks[suspect.rank].source).or_insert_with(new).suspects.push(index);
+        }
+    }
+    requests
+}
+
+pub fn reply(view: View, source: usize, inquiry: &Inquiry, request: &Request) -> Reply {
+    let web = &inquiry.web;
+    let host = Host::new(view.trace);
+    let rank = web.rank_of(source).expect("only ranks are asked");
+    let mut namer = Namer::new(view.trace, &host, web.joints[rank].shift);
+    let mut parts = Vec::new();
+    for &(step, place) in &request.stretches {
+        parts.push(namer.name(&inquiry.paths[step][place], &web.steps[step]));
+    }
+    let mut host_events = Vec::new();
+    for (label, time_us) in std::mem::take(&mut namer.by_label) {
+        host_events.push(EventTime { name: namer.name_of(label), time_us });
+    }
+    let remedy = |&index: &usize| remedy::find(view.trace, &host, web, &inquiry.suspects[index]);
+    Reply {
+        parts,
+        remedies: request.suspects.iter().map(remedy).collect(),
+        host_events,
+        in_runtime: namer.in_runtime,
+    }
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(web: Web<'a>, dataset: &Dataset) -> Self {
+        let path_of =
+            |step: &web::Step| if step.is_in_scope { path::walk(&web, step) } else { Vec::new() };
+        let paths = web.steps.iter().map(path_of).collect();
+        Self { paths, suspects: suspects::find_suspects(&web, dataset), web }
+    }
+
+    /// Adds the run's steps, causes, GPUs and answer to `result`.
+    pub fn conclude(
+        self,
+        dataset: &Dataset,
+        replies: impl Iterator<Item = (usize, Request, Reply)>,
+        result: &mut WhyResult,
+    ) {
+        let Self { mut web, paths, suspects } = self;
+        let gpus: Vec<GpuIdle> =
+            web.ranks.iter_mut().flat_map(|rank| std::mem::take(&mut rank.idle)).collect();
+        let mut suspects: Vec<Option<Suspect>> = suspects.into_iter().map(Some).collect();
+        let mut segments: Vec<Vec<(usize, Segment)>> = paths.iter().map(|_| Vec::new()).collect();
+        let mut candidates = Vec::new();
+        let mut host_events = Vec::new();
+        let mut in_runtime = Nanos::ZERO;
+        for (source, request, reply) in replies {
+            let rank = dataset.sources[source].source.rank;
+            for ((step, place), parts) in request.stretches.into_iter().zip(reply.parts) {
+                for Part { kind, name, length, slice } in parts {
+                    let event = slice.map(|(slice, start)| RealEvent { source, slice, start });
+                    segments[step]
+                        .push((place, Segment { rank, kind, name, time_us: length, event }));
+                }
+            }
+            for (index, remedy) in request.suspects.into_iter().zip(reply.remedies) {
+                let suspect = suspects[index].take().expect("each suspect is asked about once");
+                candidates.push(Candidate::of_rank(&web, dataset, suspect, remedy));
+            }
+            host_events.extend(reply.host_events);
+            in_runtime += reply.in_runtime;
+        }
+        let slow_links = links::find_slow_links(&web, dataset);
+        candidates.extend(slow_links.into_iter().map(|link| Candidate::of_link(&web, link)));
+        let replayer = Replayer::new(&web);
+        let causes = replayer.price(candidates);
+
+        let first_step = result.steps.len();
+        for ((step, mut path), &replay_us) in
+            web.steps.iter().zip(segments).zip(&replayer.unchanged)
+        {
+            if !step.is_in_scope {
+                continue;
+            }
+            path.sort_by_key(|(place, _)| *place);
+            let path: Vec<Segment> = path.into_iter().map(|(_, segment)| segment).collect();
+            assert_eq!(
+                path.iter().map(|segment| segment.time_us).sum::<Nanos>(),
+                step.time.length(),
+                "a path tiles its step"
+            );
+            result.steps.push(StepPath {
+                run: web.run,
+                number: step.number,
+                phase: step.phase,
+                start_us: step.time.start - web.joints[0].shift - dataset.origin,
+                time_us: step.time.length(),
+                replay_us,
+                flaw: step.flaw,
+                is_compared: step.is_sample,
+                path,
+            });
+        }
+        let steps: Vec<&StepPath> =
+            result.steps[first_step..].iter().filter(|step| step.is_compared).collect();
+        let makeup = Makeup::new(&steps, host_events, in_runtime);
+        result.runs.push(sum_up(&web, dataset, &steps, makeup, &causes, &gpus));
+        result.causes.extend(causes);
+        result.gpus.extend(gpus);
+    }
+}
+
+fn sum_up(
+    web: &Web,
+    dataset: &Dataset,
+    steps: &[&StepPath],
+    makeup: Makeup,
+    causes: &[Cause],
+    gpus: &[GpuIdle],
+) -> RunAnswer {
+    let summaries = || web.ranks.iter().map(|rank| &dataset.sources[rank.source]);
+    let gpus: Vec<&GpuIdle> = gpus.iter().collect();
+    let real: Nanos = steps.iter().map(|step| step.time_us).sum();
+    let replayed: Nanos = steps.iter().map(|step| step.replay_us).sum();
+    let is_pipeline = web.ranks.iter().any(|rank| !rank.jobs.is_empty());
+    let whole_matches = web
+        .matches
+        .iter()
+        .filter(|found| group_size(found, dataset) == Some(found.members.len() as u32));
+    let calls_with_all_peers: usize = whole_matches.map(|found| found.members.len()).sum();
+    let facts = Facts {
+        steps,
+        makeup: &makeup,
+        bound: makeup.bound(&gpus),
+        causes,
+        gpus: &gpus,
+        replay_error: (replayed - real).share_of(real),
+        has_markers: summaries().any(|summary| !summary.steps.is_empty()),
+        has_gpu_work: web.ranks.iter().any(|rank| rank.has_gpu_work),
+        is_pipeline,
+        is_understood: is_pipeline
+            || web.ranks.iter().any(|rank| rank.has_host_events || rank.has_gpu_work),
+        ranks: web.ranks.len(),
+        are_joined: is_pipeline || !web.matches.is_empty(),
+        lacks_peers: 2 * calls_with_all_peers
+            < summaries().map(|summary| summary.collectives.len()).sum(),
+        has_early_kernels: summaries()
+            .any(|summary| summary.diagnostics.get(Problem::EarlyGpuWork).is_some()),
+    };
+    RunAnswer {
+        run: web.run,
+        findings: facts.findings(),
+        step_us: Nanos::median(&mut steps.iter().map(|step| step.time_us).collect::<Vec<_>>()),
+        bound: facts.bound,
+        replay_error: facts.replay_error,
+        path: makeup.shares,
+    }
+}

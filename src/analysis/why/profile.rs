@@ -1,0 +1,188 @@
+//! How long each host event and each kernel took in each step, for comparing ranks and steps.
+
+use std::sync::Arc;
+
+use super::host::{Host, is_own_event};
+use super::host_chain::HostChain;
+use super::rank::RankStep;
+use super::tasks::{Place, Tasks};
+use crate::input::torch;
+use crate::limits;
+use crate::model::{Cover, Interval, Nanos, Role, Slice, Symbol, Trace};
+
+/// What takes less than this share of a step cannot explain a delay that matters.
+const NOTABLE_SHARE: f64 = 0.002;
+
+#[derive(Default)]
+pub struct StepProfile {
+    /// The host's time, less what it spent blocked on a GPU or on a peer.
+    pub host_time: Nanos,
+    /// Both are sorted by name. An event's time includes that of the events inside it.
+    pub host_events: Vec<Total>,
+    pub kernels: Vec<Total>,
+}
+
+#[derive(Clone)]
+pub struct Total {
+    pub name: Arc<str>,
+    pub time: Nanos,
+    pub count: u32,
+    /// How many events were around it, at most.
+    pub depth: u32,
+}
+
+pub fn find<'t>(totals: &'t [Total], name: &str) -> Option<&'t Total> {
+    Some(&totals[totals.binary_search_by(|total| (*total.name).cmp(name)).ok()?])
+}
+
+/// Each text of a trace, made once and then shared.
+pub struct Names<'a> {
+    trace: &'a Trace,
+    made: Vec<Option<Arc<str>>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, made: trace.strings.table(|_| None) }
+    }
+
+    pub fn get(&mut self, symbol: Symbol) -> Arc<str> {
+        let make = || torch::without_address(&self.trace.strings[symbol]).into();
+        Arc::clone(self.made[symbol.index()].get_or_insert_with(make))
+    }
+}
+
+/// A job's name holds its number, so jobs are compared by their type.
+pub fn task_name(slice: &Slice) -> Symbol {
+    if slice.job_step().is_some() { slice.category } else { slice.name }
+}
+
+/// Whether a delay could be put down to a host event. For `sleep` it is the caller that tells.
+pub fn can_be_blamed(slice: &Slice) -> bool {
+    is_own_event(slice) && !matches!(slice.role, Role::Waiting | Role::Sleeping)
+}
+
+/// Sums by name, for one step after the other.
+struct Tally {
+    /// By symbol.
+    sums: Vec<Sum>,
+    used: Vec<Symbol>,
+}
+
+#[derive(Clone, Copy)]
+struct Sum {
+    time: Nanos,
+    count: u32,
+    depth: u32,
+    /// The end of the last event that was counted.
+    until: Nanos,
+}
+
+impl Tally {
+    const EMPTY: Sum = Sum { time: Nanos::ZERO, count: 0, depth: 0, until: Nanos::MIN };
+
+    fn new(trace: &Trace) -> Self {
+        Self { sums: trace.strings.table(|_| Self::EMPTY), used: Vec::new() }
+    }
+
+    fn counted_until(&self, name: Symbol) -> Nanos {
+        self.sums[name.index()].until
+    }
+
+    fn add(&mut self, name: Symbol, time: Nanos, depth: usize, end: Nanos) {
+        let sum = &mut self.sums[name.index()];
+        if sum.count == 0 {
+            self.used.push(name);
+        }
+        sum.time += time;
+        sum.count += 1;
+        sum.depth = sum.depth.max(depth as u32);
+        sum.until = end;
+    }
+
+    /// The notable totals. It leaves the tally empty.
+    fn take(&mut self, step: &RankStep, names: &mut Names) -> Vec<Total> {
+        let least = step.time.length().times(NOTABLE_SHARE);
+        let mut totals = Vec::new();
+        for name in self.used.drain(..) {
+            let Sum { time, count, depth, .. } =
+                std::mem::replace(&mut self.sums[name.index()], Self::EMPTY);
+            if time >= least {
+                totals.push(Total { name: names.get(name), time, count, depth });
+            }
+        }
+        totals.sort_by(|a, b| a.name.cmp(&b.name));
+        // Names that differed only in an address are now equal.
+        totals.dedup_by(|later, first| {
+            let is_same = later.name == first.name;
+            if is_same {
+                first.time += later.time;
+                first.count += later.count;
+            }
+            is_same
+        });
+        totals
+    }
+}
+
+pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps: &mut [RankStep]) {
+    let blocked = Cover::new(chain.blocked.iter().map(|wait| wait.time).collect());
+    let mut names = Names::new(trace);
+    let mut tally = Tally::new(trace);
+    for step in steps.iter_mut() {
+        if !host.tracks.is_empty() {
+            step.profile.host_time = step.on_host.length() - blocked.length_within(step.on_host);
+        }
+        for (place, &track) in host.tracks.iter().enumerate() {
+            // A helper's events are inside whatever the main thread has open.
+            let base_depth = if place == 0 { 0 } else { limits::CALL_DEPTH };
+            tally_thread(
+                &trace.tracks[track].slices,
+                step.on_host,
+                base_depth,
+                &blocked,
+                &mut tally,
+            );
+        }
+        step.profile.host_events = tally.take(step, &mut names);
+    }
+
+    let mut compute: Vec<_> = tasks
+        .all
+        .iter()
+        .filter(|task| !task.is_communication && task.place != Place::Worker)
+        .collect();
+    compute.sort_by_key(|task| task.step);
+    for of_step in compute.chunk_by(|a, b| a.step == b.step) {
+        let Some(index) = of_step[0].step else { continue };
+        for task in of_step {
+            tally.add(task_name(&trace[task.slice]), task.time.length(), 0, task.time.end);
+        }
+        steps[index].profile.kernels = tally.take(&steps[index], &mut names);
+    }
+}
+
+/// Counts the events that start within `step`, up to its end.
+fn tally_thread(
+    slices: &[Slice],
+    step: Interval,
+    base_depth: usize,
+    blocked: &Cover,
+    tally: &mut Tally,
+) {
+    let mut open_ends: Vec<Nanos> = Vec::new();
+    let from_start = &slices[slices.partition_point(|slice| slice.start < step.start)..];
+    for slice in from_start.iter().take_while(|slice| slice.start < step.end) {
+        if !can_be_blamed(slice) {
+            continue;
+        }
+        while open_ends.pop_if(|end| *end <= slice.start).is_some() {}
+        // A function that calls itself must not count twice.
+        if slice.start >= tally.counted_until(slice.name) {
+            let time = Interval { start: slice.start, end: slice.end().min(step.end) };
+            let own = time.length() - blocked.length_within(time);
+            tally.add(slice.name, own, base_depth + open_ends.len(), time.end);
+        }
+        open_ends.push(slice.end());
+    }
+}

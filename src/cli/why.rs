@@ -1,0 +1,27 @@
+//! `why`: what a step waits for, and what a fix would gain.
+
+use clap::Args;
+
+use super::flags::{DatasetFlags, ResultFlags};
+use crate::analysis::why;
+use crate::render::terminal;
+
+/// Follow the critical path across ranks, and name and price what slows the steps
+#[derive(Args)]
+#[command(after_help = "Examples:
+  tracebraid why traces/
+  tracebraid why traces/ --steps 551 --json
+  tracebraid open traces/ --explain")]
+pub struct Why {
+    #[command(flatten)]
+    result: ResultFlags,
+    #[command(flatten)]
+    dataset: DatasetFlags,
+}
+
+impl Why {
+    pub fn run(self) -> anyhow::Result<()> {
+        let result = why::run(&self.dataset.load()?)?;
+        self.result.print(&result, terminal::why::write)
+    }
+}
