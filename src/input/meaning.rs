@@ -87,8 +87,10 @@ fn kernel_role(name: &str) -> Role {
 fn runtime_role(name: &str) -> Role {
     if name.contains("GraphLaunch") {
         Role::GraphLaunch
-    } else if name.contains("Synchronize") || name == "cudaFree" || name == "hipFree" {
+    } else if name.contains("Synchronize") {
         Role::Sync
+    } else if name == "cudaFree" || name == "hipFree" {
+        Role::Freeing
     } else if name.contains("StreamWaitEvent") {
         Role::StreamWait
     } else {

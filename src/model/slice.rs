@@ -92,6 +92,8 @@ pub enum Role {
     GraphLaunch,
     /// A runtime call that blocks until GPU work has ended, or its record on a GPU's row.
     Sync,
+    /// A runtime call that waits for the GPU as a sync does, and then gives memory back.
+    Freeing,
     /// A runtime call that makes a stream wait for another, or its record on a GPU's row.
     StreamWait,
 }

@@ -96,7 +96,8 @@ impl Summary {
             || trace.slices().all(|slice| whole(slice.start) && whole(slice.length)),
             || trace.extent().unwrap_or_default(),
         );
-        let has_only_transfers = trace.slices().take(FIRST_SLICES).any(|slice| slice.kind == Kind::Transfer);
+        let has_only_transfers =
+            trace.slices().take(FIRST_SLICES).any(|slice| slice.kind == Kind::Transfer);
         Self {
             source: trace.source.clone(),
             extent,

@@ -243,7 +243,7 @@ impl Case<'_> {
             Some((step, lead)) => {
                 format!("held the others up once, by about {} in step {step}", lead.rounded())
             }
-            None => format!("holds the others up by about {}", self.describe(late.cost)),
+            None => format!("the others wait for it about {}", self.describe(late.cost)),
         };
         let mut text = format!(
             "The straggler is rank {}: it came last to {} of {}, and {how_much}.",

@@ -8,18 +8,28 @@ use super::results::{
 };
 use crate::model::Nanos;
 
+/// A part of the path, or of a GPU's time, matters from this share on.
+pub const NOTABLE: f64 = 0.1;
+/// From this share on, one thing alone bounds the step.
+pub const DOMINANT: f64 = 0.5;
+/// What a path can be bound by, before the host is looked at more closely.
+pub const BOUNDS: [Bound; 5] =
+    [Bound::Compute, Bound::Copies, Bound::Communication, Bound::DataLoader, Bound::Host];
+
 /// What the paths of the compared steps consist of. All times are for one step.
 pub struct Makeup {
     pub shares: Vec<PathShare>,
     /// The host's time inside the GPU's runtime.
     pub in_runtime: Nanos,
-    /// The time of each kind on each rank.
-    pub by_rank: BTreeMap<(SegmentKind, Option<u32>), Nanos>,
+    /// Each rank's share of the path.
+    pub by_rank: BTreeMap<Option<u32>, f64>,
 }
 
 impl Makeup {
-    /// `host_events` and `in_runtime` are sums over `steps`.
-    pub fn new(steps: &[&StepPath], host_events: Vec<EventTime>, in_runtime: Nanos) -> Self {
+    /// `host_events` and `in_runtime` are sums over the compared steps.
+    pub fn new(steps: &[StepPath], host_events: Vec<EventTime>, in_runtime: Nanos) -> Self {
+        let steps: Vec<&StepPath> = steps.iter().filter(|step| step.is_compared).collect();
+        let total: Nanos = steps.iter().map(|step| step.time_us).sum();
         let per_step = 1.0 / steps.len() as f64;
         let mean = |events: Vec<EventTime>| -> Vec<EventTime> {
             events
@@ -28,13 +38,12 @@ impl Makeup {
                 .collect()
         };
         let mut by_name: BTreeMap<SegmentKind, BTreeMap<&Arc<str>, Nanos>> = BTreeMap::new();
-        let mut by_rank: BTreeMap<_, Nanos> = BTreeMap::new();
+        let mut by_rank: BTreeMap<_, f64> = BTreeMap::new();
         for segment in steps.iter().flat_map(|step| &step.path) {
             *by_name.entry(segment.kind).or_default().entry(&segment.name).or_default() +=
                 segment.time_us;
-            *by_rank.entry((segment.kind, segment.rank)).or_default() += segment.time_us;
+            *by_rank.entry(segment.rank).or_default() += segment.time_us.share_of(total);
         }
-        let total: Nanos = steps.iter().map(|step| step.time_us).sum();
         let mut shares = Vec::new();
         for (kind, names) in by_name {
             let time: Nanos = names.values().copied().sum();
@@ -54,9 +63,6 @@ impl Makeup {
             });
         }
         shares.sort_by_key(|share| -share.time_us);
-        for time in by_rank.values_mut() {
-            *time = time.times(per_step);
-        }
         Self { shares, in_runtime: in_runtime.times(per_step), by_rank }
     }
 
@@ -76,19 +82,24 @@ impl Makeup {
         self.of(kinds).map(|share| share.time_us).sum()
     }
 
-    pub fn bound(&self, gpus: &[&GpuIdle]) -> Bound {
-        let candidates = [
-            Bound::Unknown,
-            Bound::Compute,
-            Bound::Copies,
-            Bound::Communication,
-            Bound::DataLoader,
-            Bound::Host,
-        ];
-        let largest = candidates.into_iter().rev().max_by_key(|&bound| self.time(kinds_of(bound)));
-        let largest = largest.expect("there are candidates");
+    pub fn bound(&self, gpus: &[GpuIdle]) -> Bound {
+        let share = |bound: &Bound| self.share(kinds_of(*bound));
+        let mut ranking = BOUNDS;
+        ranking.sort_by(|a, b| share(b).total_cmp(&share(a)));
+        if share(&Bound::Unknown) >= share(&ranking[0]) {
+            return Bound::Unknown;
+        }
+        // Compute is what a step is for. Unless it takes most, the rest is what holds the step up.
+        let is_compute_minor = ranking[0] == Bound::Compute
+            && share(&ranking[0]) < DOMINANT
+            && share(&ranking[1]) >= 2.0 * NOTABLE;
+        let largest = ranking[usize::from(is_compute_minor)];
         if largest != Bound::Host || gpus.is_empty() {
             return largest;
+        }
+        // A trace that lost many kernels may have lost the host's waits for them too.
+        if missing_share(gpus) >= 2.0 * NOTABLE {
+            return Bound::Unknown;
         }
         let starving = [IdleReason::Sync, IdleReason::Launching, IdleReason::Host];
         let starved: Nanos = starving.into_iter().map(|reason| idle_for(gpus, reason)).sum();
@@ -116,7 +127,13 @@ pub fn kinds_of(bound: Bound) -> &'static [SegmentKind] {
     }
 }
 
-pub fn idle_for(gpus: &[&GpuIdle], reason: IdleReason) -> Nanos {
+/// The share of the GPUs' time in which kernels are missing.
+pub fn missing_share(gpus: &[GpuIdle]) -> f64 {
+    let missing: Nanos = gpus.iter().map(|gpu| gpu.missing_kernels_us).sum();
+    missing.share_of(gpus.iter().map(|gpu| gpu.span_us).sum())
+}
+
+pub fn idle_for(gpus: &[GpuIdle], reason: IdleReason) -> Nanos {
     let all = gpus.iter().flat_map(|gpu| &gpu.reasons);
     all.filter(|idle| idle.reason == reason).map(|idle| idle.time_us).sum()
 }

@@ -21,6 +21,8 @@ pub enum Work {
     Host,
     /// What is left of a blocking call once the awaited work has ended.
     Sync,
+    /// A sync that went on long after all recorded work had ended.
+    Stuck,
     Compute,
     Copy,
     /// A collective, from when all whom it waits for have arrived.

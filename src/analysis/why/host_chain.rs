@@ -10,8 +10,10 @@ use crate::model::{Interval, Kind, Nanos, Role, SliceId, Trace};
 
 /// A launch takes microseconds. One that takes this long, with this much work queued, is waiting
 /// for room in the queue.
-const SLOW_LAUNCH: Nanos = Nanos::from_micros(200);
+pub const SLOW_LAUNCH: Nanos = Nanos::from_micros(200);
 const FULL_QUEUE: usize = 256;
+/// A sync returns within this time of the work that it waits for.
+const RETURN: Nanos = Nanos::from_micros(1000);
 /// A thread that waited for a worker is running again within this time, even on a busy machine.
 const WAKE_UP: Nanos = Nanos::from_micros(5000);
 /// How many of the tasks that ended last are looked at for the one that a call waited for.
@@ -62,7 +64,7 @@ impl HostChain {
         chain.ends.push((first, graph.add_moment(source, first)));
         for (time, wait) in stops {
             match wait {
-                Some(wait) => chain.add_wait(wait, source, graph),
+                Some(wait) => chain.add_wait(trace, wait, source, graph),
                 None => chain.work_until(time, source, graph),
             }
         }
@@ -82,7 +84,7 @@ impl HostChain {
         }
     }
 
-    fn add_wait(&mut self, wait: Wait, source: usize, graph: &mut Graph) {
+    fn add_wait(&mut self, trace: &Trace, wait: Wait, source: usize, graph: &mut Graph) {
         self.work_until(wait.time.start, source, graph);
         let (start, previous) = self.last();
         let node = graph.add(Work::Sync, source, wait.call, Interval { start, end: wait.time.end });
@@ -90,8 +92,13 @@ impl HostChain {
             [previous].iter().chain(&wait.awaited).map(|&one| graph.end_of(one)).collect();
         graph.wait(node, &awaited);
         self.ends.push((wait.time.end, node));
-        if graph[node].ready > start {
-            self.blocked.push(Wait { time: Interval { start, end: graph[node].ready }, ..wait });
+        let mut blocked = Interval { start, end: graph[node].ready };
+        if trace[wait.call].role == Role::Sync && wait.time.end - blocked.end > RETURN {
+            graph.nodes[node as usize].work = Work::Stuck;
+            blocked.end = wait.time.end;
+        }
+        if blocked.length() > Nanos::ZERO {
+            self.blocked.push(Wait { time: blocked, ..wait });
         }
     }
 
@@ -121,11 +128,17 @@ fn hand_off_times(trace: &Trace, tasks: &Tasks) -> Vec<Option<Nanos>> {
     tasks.all.iter().map(hand_off).collect()
 }
 
-fn is_blocking_copy(trace: &Trace, task: &Task) -> bool {
-    trace[task.slice].role == Role::Copy
-        && task.launch.is_some_and(|launch| {
-            trace[launch].interval().encloses(task.time) && trace[launch].role != Role::GraphLaunch
-        })
+/// A copy to the host returns when it is done. One from pageable memory returns a little sooner,
+/// but it too waits for its turn on the stream.
+pub fn is_blocking_copy(trace: &Trace, task: &Task) -> bool {
+    let Some(launch) = task.launch else { return false };
+    let call = &trace[launch];
+    if trace[task.slice].role != Role::Copy || call.role == Role::GraphLaunch {
+        return false;
+    }
+    let waited_for_turn =
+        call.start + SLOW_LAUNCH < task.time.start && task.time.start < call.end();
+    waited_for_turn || call.interval().encloses(task.time)
 }
 
 fn waits_for_gpu(trace: &Trace, host: &Host, tasks: &Tasks) -> Vec<Wait> {
@@ -143,21 +156,18 @@ fn waits_for_gpu(trace: &Trace, host: &Host, tasks: &Tasks) -> Vec<Wait> {
             }
             let waits_for_room =
                 call.length > SLOW_LAUNCH && tasks.queued_at(call.start) >= FULL_QUEUE;
-            if call.role != Role::Sync && !waits_for_room {
+            if !matches!(call.role, Role::Sync | Role::Freeing) && !waits_for_room {
                 continue;
             }
             // A call does not say what it waits for. Work that ended before the call began still
             // matters, since it would hold up a host that had got there sooner.
             let mut ended = tasks.ended_by(call.end()).take(LOOKBACK);
-            if let Some(task) =
-                ended.find(|task| task.place == Place::Gpu && task.launched < call.start)
-            {
-                waits.push(Wait {
-                    call: SliceId::new(track, index),
-                    time: call.interval(),
-                    awaited: vec![task.last],
-                });
-            }
+            let task = ended.find(|task| task.place == Place::Gpu && task.launched < call.start);
+            waits.push(Wait {
+                call: SliceId::new(track, index),
+                time: call.interval(),
+                awaited: task.iter().map(|task| task.last).collect(),
+            });
         }
     }
     waits
@@ -171,11 +181,11 @@ fn waits_for_workers(trace: &Trace, host: &Host, tasks: &Tasks) -> Vec<Wait> {
         tasks.all.iter().filter(|task| task.place == Place::Worker).collect();
     calls.sort_by_key(|task| task.time.end);
     for task in calls {
-        let quiet = host.quiet_around(task.time.end);
-        let role = host
-            .piece_until(task.time.end)
-            .and_then(|piece| piece.innermost)
-            .map(|id| trace[id].role);
+        let explained_until = waits.last().map_or(Nanos::MIN, |wait| wait.time.end);
+        let moment = woken_early(host, task, explained_until).unwrap_or(task.time.end);
+        let quiet = host.quiet_around(moment);
+        let innermost = host.piece_until(moment).and_then(|piece| piece.innermost);
+        let role = innermost.map(|id| trace[id].role);
         let start = quiet.start.max(task.launched).min(task.time.end);
         let end = if host.tracks.contains(&task.slice.track()) {
             // A send or a receive is recorded on the thread that waits for it.
@@ -197,4 +207,16 @@ fn waits_for_workers(trace: &Trace, host: &Host, tasks: &Tasks) -> Vec<Wait> {
         }
     }
     waits
+}
+
+/// A worker wakes the host first and ends its own record then, so a long wait can end a little
+/// before the call does. Returns the end of such a wait, if it is later than `explained_until`.
+fn woken_early(host: &Host, task: &Task, explained_until: Nanos) -> Option<Nanos> {
+    let start = (task.time.end - WAKE_UP).max(explained_until);
+    let first = host.during(Interval { start, end: task.time.end.max(start) }).next()?;
+    let quiet = host.quiet_around(first.time.end);
+    let waited = quiet.end - quiet.start.max(task.time.start);
+    let is_early =
+        quiet.end < task.time.end && waited > (task.time.end - quiet.end).times(10.0).max(WAKE_UP);
+    is_early.then_some(quiet.end)
 }

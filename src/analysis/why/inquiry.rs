@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::answer::Makeup;
+use super::answer::{Makeup, NOTABLE};
 use super::host::Host;
 use super::links;
 use super::path::{self, Namer, Part, Stretch};
 use super::pricing::{Candidate, Replayer};
 use super::remedy::{self, Remedy};
 use super::results::{
-    Cause, EventTime, GpuIdle, RealEvent, RunAnswer, Segment, StepPath, WhyResult,
+    Bound, Cause, EventTime, GpuIdle, RealEvent, RunAnswer, Segment, SegmentKind, StepPath,
+    WhyResult,
 };
 use super::sentences::Facts;
 use super::suspects::{self, Suspect};
-use super::web::{self, Web};
+use super::web::Web;
 use crate::analysis::collectives::group_size;
 use crate::dataset::{Dataset, View};
 use crate::model::{Nanos, Problem};
@@ -82,11 +83,17 @@ pub fn reply(view: View, source: usize, inquiry: &Inquiry, request: &Request) ->
 }
 
 impl<'a> Inquiry<'a> {
-    pub fn new(web: Web<'a>, dataset: &Dataset) -> Self {
-        let path_of =
-            |step: &web::Step| if step.is_in_scope { path::walk(&web, step) } else { Vec::new() };
-        let paths = web.steps.iter().map(path_of).collect();
-        Self { paths, suspects: suspects::find_suspects(&web, dataset), web }
+    pub fn new(mut web: Web<'a>, dataset: &Dataset) -> Self {
+        let mut paths = Vec::new();
+        for step in &web.steps {
+            paths.push(if step.is_in_scope { path::walk(&web, step) } else { Vec::new() });
+        }
+        set_late_start_aside(&mut web, &paths);
+        // Where a host's waits are hidden, a victim cannot be told from the origin.
+        let hides_waits = web.ranks.iter().any(|rank| rank.has_unknown_device);
+        let suspects =
+            if hides_waits { Vec::new() } else { suspects::find_suspects(&web, dataset) };
+        Self { web, paths, suspects }
     }
 
     /// Adds the run's steps, causes, GPUs and answer to `result`.
@@ -151,25 +158,36 @@ impl<'a> Inquiry<'a> {
                 path,
             });
         }
-        let steps: Vec<&StepPath> =
-            result.steps[first_step..].iter().filter(|step| step.is_compared).collect();
-        let makeup = Makeup::new(&steps, host_events, in_runtime);
-        result.runs.push(sum_up(&web, dataset, &steps, makeup, &causes, &gpus));
+        let all_steps = &result.steps[first_step..];
+        let makeup = Makeup::new(all_steps, host_events, in_runtime);
+        result.runs.push(sum_up(&web, dataset, all_steps, makeup, &causes, &gpus));
         result.causes.extend(causes);
         result.gpus.extend(gpus);
     }
 }
 
+/// A step that waits long for a rank to begin recording is unlike the job's other steps.
+fn set_late_start_aside(web: &mut Web, paths: &[Vec<Stretch>]) {
+    let samples: Vec<usize> = web.samples().map(|(index, _)| index).collect();
+    let [first, _, ..] = samples[..] else { return };
+    let unrecorded =
+        paths[first].iter().filter(|stretch| stretch.kind == SegmentKind::BeforeCapture);
+    let waited: Nanos = unrecorded.map(|stretch| stretch.time.length()).sum();
+    let step = &mut web.steps[first];
+    step.is_sample = waited.share_of(step.time.length()) < NOTABLE;
+}
+
 fn sum_up(
     web: &Web,
     dataset: &Dataset,
-    steps: &[&StepPath],
+    all_steps: &[StepPath],
     makeup: Makeup,
     causes: &[Cause],
     gpus: &[GpuIdle],
 ) -> RunAnswer {
     let summaries = || web.ranks.iter().map(|rank| &dataset.sources[rank.source]);
-    let gpus: Vec<&GpuIdle> = gpus.iter().collect();
+    let steps: Vec<&StepPath> = all_steps.iter().filter(|step| step.is_compared).collect();
+    let has_unknown_device = web.ranks.iter().any(|rank| rank.has_unknown_device);
     let real: Nanos = steps.iter().map(|step| step.time_us).sum();
     let replayed: Nanos = steps.iter().map(|step| step.replay_us).sum();
     let is_pipeline = web.ranks.iter().any(|rank| !rank.jobs.is_empty());
@@ -179,11 +197,13 @@ fn sum_up(
         .filter(|found| group_size(found, dataset) == Some(found.members.len() as u32));
     let calls_with_all_peers: usize = whole_matches.map(|found| found.members.len()).sum();
     let facts = Facts {
-        steps,
+        all_steps,
+        steps: &steps,
         makeup: &makeup,
-        bound: makeup.bound(&gpus),
+        bound: if has_unknown_device { Bound::Unknown } else { makeup.bound(gpus) },
         causes,
-        gpus: &gpus,
+        gpus,
+        has_unknown_device,
         replay_error: (replayed - real).share_of(real),
         has_markers: summaries().any(|summary| !summary.steps.is_empty()),
         has_gpu_work: web.ranks.iter().any(|rank| rank.has_gpu_work),

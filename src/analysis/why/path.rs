@@ -6,10 +6,14 @@ use foldhash::HashMap;
 
 use super::graph::{Gap, Work};
 use super::host::Host;
+use super::host_chain::SLOW_LAUNCH;
 use super::profile::Names;
 use super::results::SegmentKind;
 use super::web::{Step, Web};
-use crate::model::{Interval, Kind, Nanos, SliceId, Symbol, Trace};
+use crate::model::{Interval, Kind, Nanos, Slice, SliceId, Symbol, Trace};
+
+/// The name of host time that lies outside all events.
+pub const NO_EVENT: &str = "no recorded event";
 
 /// Host events that are shorter than this share of a step are listed together.
 const LISTED_SHARE: f64 = 0.0025;
@@ -46,6 +50,7 @@ pub fn walk(web: &Web, step: &Step) -> Vec<Stretch> {
         let (kind, slice) = match node.work {
             Work::Moment | Work::Host => (SegmentKind::Host, None),
             Work::Sync => (SegmentKind::Sync, Some(node.slice)),
+            Work::Stuck => (SegmentKind::Unexplained, Some(node.slice)),
             Work::Compute => (SegmentKind::Compute, Some(node.slice)),
             Work::Copy => (SegmentKind::Copy, Some(node.slice)),
             Work::Transfer => (SegmentKind::Communication, Some(node.slice)),
@@ -137,7 +142,7 @@ impl<'a> Namer<'a> {
     pub fn name_of(&mut self, symbol: Option<Symbol>) -> Arc<str> {
         match symbol {
             Some(symbol) => self.names.get(symbol),
-            None => "no recorded event".into(),
+            None => NO_EVENT.into(),
         }
     }
 
@@ -167,9 +172,10 @@ impl<'a> Namer<'a> {
         let mut events: Vec<(Option<SliceId>, bool, Nanos)> = Vec::new();
         for piece in self.host.during(time) {
             let length = piece.time.length();
-            if step.is_sample
-                && piece.innermost.is_some_and(|id| self.trace[id].kind == Kind::RuntimeCall)
-            {
+            // A slow call allocates, compiles or waits, which fewer launches would not mend.
+            let is_launching =
+                |call: &Slice| call.kind == Kind::RuntimeCall && call.length <= SLOW_LAUNCH;
+            if step.is_sample && piece.innermost.is_some_and(|id| is_launching(&self.trace[id])) {
                 self.in_runtime += length;
             }
             match events.last_mut() {

@@ -7,8 +7,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::graph::{Awaited, Gap, Graph};
-use super::host_chain::HostChain;
+use super::graph::{Awaited, Gap, Graph, Node};
+use super::host_chain::{HostChain, is_blocking_copy};
 use super::tasks::{Place, Task, Tasks};
 use crate::input::torch;
 use crate::model::{Kind, Nanos, Role, Trace, TrackKind};
@@ -19,7 +19,7 @@ const PROMPT: Nanos = Nanos::from_micros(10);
 const ACROSS_STREAMS: Nanos = Nanos::from_micros(30);
 /// A longer gap than this is no latency.
 const LATENCY: Nanos = Nanos::from_micros(100);
-/// A GPU never rests this long inside a graph.
+/// A GPU never rests this long while it has work that could run.
 const HOLE: Nanos = Nanos::from_micros(1000);
 /// How many tasks are looked at in each search, and on how many streams.
 const LOOKBACK: usize = 8;
@@ -38,12 +38,12 @@ pub fn link_tasks(trace: &Trace, tasks: &Tasks, chain: &HostChain, graph: &mut G
     let mut wait_calls = wait_calls(trace).into_iter().peekable();
     let mut unclaimed_waits: Vec<Nanos> = Vec::new();
     let mut awaited: Vec<Awaited> = Vec::new();
+    let mut gaps: Vec<(&Task, Gap)> = Vec::new();
     for (index, task) in tasks.in_launch_order() {
         let mut others: Vec<&Task> = Vec::new();
         while let Some(call) = wait_calls.next_if(|&call| call < task.launched) {
             unclaimed_waits.push(call);
         }
-        let is_replayed = task.launch.is_some_and(|launch| trace[launch].role == Role::GraphLaunch);
         if task.launch.is_none() {
             // Neither records nor habits say anything about it.
         } else if has_records {
@@ -52,7 +52,7 @@ pub fn link_tasks(trace: &Trace, tasks: &Tasks, chain: &HostChain, graph: &mut G
                 others.extend(tasks.launched_before(wait.on_track, wait.recorded_at).next());
             }
             others.retain(|other| other.time.end <= task.time.start);
-        } else if task.is_communication && !is_replayed {
+        } else if task.is_communication && !is_replayed(trace, task) {
             // The latest wait call was this collective's own.
             if unclaimed_waits.pop().is_some() {
                 others.extend(compute_before(trace, tasks, task));
@@ -75,28 +75,59 @@ pub fn link_tasks(trace: &Trace, tasks: &Tasks, chain: &HostChain, graph: &mut G
         }
         graph.wait(task.first, &awaited);
 
-        let node = graph[task.first];
         let waited_for_launch = launch.is_some() && graph.held_up_by(task.first) == launch;
-        let is_still_launching =
-            task.launch.is_some_and(|call| trace[call].end() + LATENCY >= node.start);
-        let is_first = || tasks.ended_by(node.start).next().is_none();
-        let gap = match node.start - node.ready {
-            // A stage's gaps are settled once its neighbours are known.
-            _ if task.place == Place::Stage => Gap::Handover,
-            _ if task.place == Place::Worker => Gap::Launch,
-            length
-                if waited_for_launch
-                    && (length <= LATENCY || (is_still_launching && !is_replayed)) =>
-            {
-                Gap::Launch
-            }
-            length if length <= LATENCY => Gap::Handover,
-            // The launch of a large graph hands its kernels over bit by bit.
-            length if is_still_launching && length < HOLE => Gap::Launch,
-            length if length >= HOLE && (is_replayed || is_first()) => Gap::Missing,
-            _ => Gap::Unexplained,
-        };
-        graph.set_gap(task.first, gap);
+        gaps.push((task, gap_before(trace, tasks, task, &graph[task.first], waited_for_launch)));
+    }
+
+    // A profiler that lost long stretches of a graph lost short ones too.
+    let loses_kernels =
+        gaps.iter().any(|&(task, gap)| gap == Gap::Missing && is_replayed(trace, task));
+    for (task, gap) in gaps {
+        let is_lost = loses_kernels && gap == Gap::Unexplained && is_replayed(trace, task);
+        graph.set_gap(task.first, if is_lost { Gap::Missing } else { gap });
+    }
+}
+
+fn is_replayed(trace: &Trace, task: &Task) -> bool {
+    task.launch.is_some_and(|launch| trace[launch].role == Role::GraphLaunch)
+}
+
+/// Why a task did not start as soon as all that it is known to wait for had ended.
+fn gap_before(
+    trace: &Trace,
+    tasks: &Tasks,
+    task: &Task,
+    node: &Node,
+    waited_for_launch: bool,
+) -> Gap {
+    match task.place {
+        // A stage's gaps are settled once its neighbours are known.
+        Place::Stage => return Gap::Handover,
+        Place::Worker => return Gap::Launch,
+        Place::Gpu => {}
+    }
+    let length = node.start - node.ready;
+    if length <= LATENCY {
+        return if waited_for_launch { Gap::Launch } else { Gap::Handover };
+    }
+    let last_end = tasks.ended_by(node.start).next().map(|other| other.time.end);
+    // The first copy of a capture may wait its turn behind kernels that were launched before that.
+    let is_behind_earlier_work = last_end.is_none() && is_blocking_copy(trace, task);
+    let is_still_launching =
+        task.launch.is_some_and(|call| trace[call].end() + LATENCY >= node.start);
+    if is_still_launching && !is_behind_earlier_work {
+        // The launch of a large graph hands its kernels over bit by bit.
+        if length < HOLE || (waited_for_launch && !is_replayed(trace, task)) {
+            return Gap::Launch;
+        }
+    }
+    // If other work ended in the gap, the GPU was busy, and the wait is only not understood.
+    let is_blank = last_end.is_none_or(|end| node.start - end >= length.times(0.5));
+    let was_queued = task.launch.is_some();
+    if length >= HOLE && (is_replayed(trace, task) || (was_queued && is_blank)) {
+        Gap::Missing
+    } else {
+        Gap::Unexplained
     }
 }
 

@@ -32,12 +32,13 @@ pub fn write(result: &WhyResult, out: &mut dyn Write) -> io::Result<()> {
         if gpus.iter().any(|gpu| gpu.idle_us > Nanos::ZERO) {
             writeln!(out, "{}", Grid::in_millis(idle_table(&gpus)))?;
         }
-        let direction = if run.replay_error > 0.0 { "longer" } else { "shorter" };
         let error = percent(run.replay_error.abs());
-        writeln!(
-            out,
-            "Replayed unchanged, the steps come out {error} {direction} than they were.\n"
-        )?;
+        let outcome = match run.replay_error {
+            share if share.abs() < LISTED_SHARE => "within 0.1% of what they were".into(),
+            share if share > 0.0 => format!("{error} longer than they were"),
+            _ => format!("{error} shorter than they were"),
+        };
+        writeln!(out, "Replayed unchanged, the steps come out {outcome}.\n")?;
     }
     Ok(())
 }
