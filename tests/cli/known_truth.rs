@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::matching::groups;
 use crate::support::*;
+use crate::why::assert_paths_tile;
 
 #[test]
 #[ignore = "needs the recorded jobs"]
@@ -55,8 +56,7 @@ fn a_real_stub_step_is_flagged() {
 #[ignore = "needs the job simulator"]
 fn simulated_jobs_get_the_right_verdicts() {
     let scratch = Scratch::new();
-    let printed =
-        scratch.must("python3 traces/../jobs/score.py tracebraid --seeds 0 --no-why").stdout;
+    let printed = scratch.must("python3 traces/../jobs/score.py tracebraid --seeds 0").stdout;
     let totals: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
     let count = |key: &str| totals[key].as_f64().unwrap_or(0.0);
     assert_eq!((count("jobs"), count("commands failed")), (40.0, 0.0), "{printed}");
@@ -64,4 +64,58 @@ fn simulated_jobs_get_the_right_verdicts() {
     assert!(count("collectives missed") <= 0.05 * count("collectives right"), "{printed}");
     assert!(count("straggler wrong") == 0.0 && count("straggler missed") <= 4.0, "{printed}");
     assert_eq!(count("clocks wrong"), 0.0, "{printed}");
+    assert!(count("cause wrong") == 0.0 && count("cause missed") <= 2.0, "{printed}");
+    assert!(count("cost right") >= 0.85 * (count("cost right") + count("cost wrong")), "{printed}");
+}
+
+#[test]
+#[ignore = "needs the recorded jobs"]
+fn recorded_faults_are_named_and_priced() {
+    let scratch = Scratch::new();
+    let causes =
+        |job: &str| scratch.json(&format!("why traces/../recorded/{job}"))["causes"].clone();
+    for (job, rank, event, cost) in [
+        ("loader", 2, "__getitem__", 200_000.0),
+        ("gc-pause", 1, "collect", 785_000.0),
+        ("subgroups", 3, "write_metrics", 200_000.0),
+        ("pipeline", 2, "write_metrics", 800_000.0),
+    ] {
+        let causes = causes(job);
+        assert_eq!(columns(list(&causes), "rank where"), json!([[rank, "host"]]), "{job}");
+        assert_contains(causes[0]["name"].as_str().unwrap(), event);
+        assert_near(&causes[0]["cost_us"], cost, 0.15 * cost);
+    }
+    for job in ["healthy", "healthy-again", "wider-layer", "busy-host", "late-start"] {
+        assert_eq!(causes(job), json!([]), "{job}");
+    }
+}
+
+#[test]
+#[ignore = "needs the real traces"]
+fn real_traces_get_true_answers() {
+    let scratch = Scratch::new();
+    for (trace, bound, said) in [
+        ("loader-workers/none.json.gz", "data_loader", "bound by the DataLoader"),
+        ("loader-workers/four.json.gz", "host", "Steps take 127 ms"),
+        ("training-54mb.json.gz", "host", "It is host-bound"),
+        ("ddp4", "host", "Rank 3 sets the pace"),
+        ("dlrm", "host", "rank 7, whose capture had not begun"),
+        ("graph-launches.json.gz", "unknown", "not idle time but missing kernels"),
+        ("sglang-prefill.json.gz", "unknown", "not idle time but missing kernels"),
+        ("graph-vs-eager/graph.json.gz", "compute", "bound by compute"),
+        ("resnet-backward.json.gz", "communication", "ranks that are not here"),
+        ("alexnet.json.gz", "host", "marks no steps"),
+        ("sendrecv", "unknown", "cannot be told"),
+        ("ascend", "unknown", "cannot be told"),
+        ("pipeline-array.json.gz", "unknown", "nothing can be said"),
+    ] {
+        let result = scratch.json(&format!("why traces/{trace}"));
+        assert_paths_tile(&result);
+        assert_eq!(
+            (&result["runs"][0]["bound"], &result["causes"]),
+            (&json!(bound), &json!([])),
+            "{trace}"
+        );
+        assert_contains(&result["runs"][0]["findings"].to_string(), said);
+    }
 }

@@ -23,3 +23,4 @@ mod safety;
 mod snapshots;
 mod support;
 mod timeline;
+mod why;

@@ -111,7 +111,7 @@ fn the_origin_is_named_and_not_its_victim_whatever_the_clocks_say() {
             assert_eq!(result["straggler"], 3, "{clock_error} {flags}");
             assert_contains(
                 result["runs"][0]["verdict"].as_str().unwrap(),
-                "by about 400 us a step",
+                "wait for it about 400 us a step",
             );
         }
     }
@@ -199,5 +199,6 @@ fn sizes_and_rates_follow_each_producers_way_of_counting() {
         ])
     );
     assert_eq!(rows("mscclpp-allreduce", "bytes bus_gb_per_s"), json!([[null, null]]));
-    assert_eq!(rows("dtypes", "bytes"), json!([[1000], [4000]]));
+    // 1,001 to 1,003 elements of one byte, 1,000 and 1,005 of two, and 1,004 of four.
+    assert_eq!(rows("dtypes", "bytes"), json!([[1001], [1002], [1003], [2000], [2010], [4016]]));
 }

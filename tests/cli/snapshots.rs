@@ -13,6 +13,7 @@ fn text_and_html_are_as_they_were() {
         ("layers.txt", "layers data/released/serving.json --table model"),
         ("collectives.txt", "collectives data/cases/groups-unnamed"),
         ("bandwidth.txt", "bandwidth examples/npkit --event NET_SEND --top 3"),
+        ("why.txt", "why examples/kineto"),
         ("report.html", "report data/cases/inductor-name -o -"),
     ] {
         let printed = scratch.ok(arguments).stdout.replace(env!("CARGO_PKG_VERSION"), "VERSION");

@@ -2,22 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::answer::{Makeup, NOTABLE};
 use super::host::Host;
 use super::links;
+use super::makeup::{Makeup, NOTABLE};
 use super::path::{self, Namer, Part, Stretch};
 use super::pricing::{Candidate, Replayer};
 use super::remedy::{self, Remedy};
-use super::results::{
-    Bound, Cause, EventTime, GpuIdle, RealEvent, RunAnswer, Segment, SegmentKind, StepPath,
-    WhyResult,
-};
-use super::sentences::Facts;
+use super::results::{EventTime, GpuIdle, RealEvent, Segment, SegmentKind, StepPath, WhyResult};
+use super::summary::sum_up;
 use super::suspects::{self, Suspect};
 use super::web::Web;
-use crate::analysis::collectives::group_size;
 use crate::dataset::{Dataset, View};
-use crate::model::{Nanos, Problem};
+use crate::model::Nanos;
 
 /// One run between the two passes.
 pub struct Inquiry<'a> {
@@ -175,54 +171,4 @@ fn set_late_start_aside(web: &mut Web, paths: &[Vec<Stretch>]) {
     let waited: Nanos = unrecorded.map(|stretch| stretch.time.length()).sum();
     let step = &mut web.steps[first];
     step.is_sample = waited.share_of(step.time.length()) < NOTABLE;
-}
-
-fn sum_up(
-    web: &Web,
-    dataset: &Dataset,
-    all_steps: &[StepPath],
-    makeup: Makeup,
-    causes: &[Cause],
-    gpus: &[GpuIdle],
-) -> RunAnswer {
-    let summaries = || web.ranks.iter().map(|rank| &dataset.sources[rank.source]);
-    let steps: Vec<&StepPath> = all_steps.iter().filter(|step| step.is_compared).collect();
-    let has_unknown_device = web.ranks.iter().any(|rank| rank.has_unknown_device);
-    let real: Nanos = steps.iter().map(|step| step.time_us).sum();
-    let replayed: Nanos = steps.iter().map(|step| step.replay_us).sum();
-    let is_pipeline = web.ranks.iter().any(|rank| !rank.jobs.is_empty());
-    let whole_matches = web
-        .matches
-        .iter()
-        .filter(|found| group_size(found, dataset) == Some(found.members.len() as u32));
-    let calls_with_all_peers: usize = whole_matches.map(|found| found.members.len()).sum();
-    let facts = Facts {
-        all_steps,
-        steps: &steps,
-        makeup: &makeup,
-        bound: if has_unknown_device { Bound::Unknown } else { makeup.bound(gpus) },
-        causes,
-        gpus,
-        has_unknown_device,
-        replay_error: (replayed - real).share_of(real),
-        has_markers: summaries().any(|summary| !summary.steps.is_empty()),
-        has_gpu_work: web.ranks.iter().any(|rank| rank.has_gpu_work),
-        is_pipeline,
-        is_understood: is_pipeline
-            || web.ranks.iter().any(|rank| rank.has_host_events || rank.has_gpu_work),
-        ranks: web.ranks.len(),
-        are_joined: is_pipeline || !web.matches.is_empty(),
-        lacks_peers: 2 * calls_with_all_peers
-            < summaries().map(|summary| summary.collectives.len()).sum(),
-        has_early_kernels: summaries()
-            .any(|summary| summary.diagnostics.get(Problem::EarlyGpuWork).is_some()),
-    };
-    RunAnswer {
-        run: web.run,
-        findings: facts.findings(),
-        step_us: Nanos::median(&mut steps.iter().map(|step| step.time_us).collect::<Vec<_>>()),
-        bound: facts.bound,
-        replay_error: facts.replay_error,
-        path: makeup.shares,
-    }
 }

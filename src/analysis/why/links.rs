@@ -16,7 +16,7 @@ const SLOW_RATIO: f64 = 1.5;
 const FEWEST_TRANSFERS: usize = 3;
 
 pub struct SlowLink {
-    pub kind: CollectiveKind,
+    pub kinds: BTreeSet<CollectiveKind>,
     pub ranks: Vec<u32>,
     /// Indexes into the web's steps.
     pub steps: BTreeSet<usize>,
@@ -43,7 +43,7 @@ struct Transfer<'a> {
 }
 
 pub fn find_slow_links(web: &Web, dataset: &Dataset) -> Vec<SlowLink> {
-    let mut links: BTreeMap<(Vec<u32>, CollectiveKind), SlowLink> = BTreeMap::new();
+    let mut links: BTreeMap<Vec<u32>, SlowLink> = BTreeMap::new();
     for (class, groups) in transfers_by_class(web, dataset) {
         // Without sizes, only groups that transfer equally often are taken to do the same, and one
         // other group is not proof enough.
@@ -66,14 +66,15 @@ pub fn find_slow_links(web: &Web, dataset: &Dataset) -> Vec<SlowLink> {
                 if usual <= typical.times(SLOW_RATIO) {
                     continue;
                 }
-                let link = links.entry((ranks.clone(), class.kind)).or_insert_with(|| SlowLink {
-                    kind: class.kind,
+                let link = links.entry(ranks.clone()).or_insert_with(|| SlowLink {
+                    kinds: BTreeSet::new(),
                     ranks: ranks.clone(),
                     steps: BTreeSet::new(),
                     own: Nanos::ZERO,
                     typical: Nanos::ZERO,
                     savings: Vec::new(),
                 });
+                link.kinds.insert(class.kind);
                 for transfer in transfers {
                     link.add(web, transfer, typical.share_of(usual));
                 }

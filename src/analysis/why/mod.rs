@@ -43,10 +43,9 @@
 //! The first pass over the sources makes each one's graph (`rank`, from `host`, `tasks`,
 //! `host_chain` and `streams`), its `profile` and its `idle` time. `web` joins a run's graphs, on
 //! which `path` walks and `suspects` and `links` compare. In a second pass over the sources, `inquiry`
-//! names the path and finds each suspect's `remedy`. `pricing` replays, and `answer` and
-//! `sentences` sum up. Only the graphs stay in memory between the passes.
+//! names the path and finds each suspect's `remedy`. `pricing` replays, and `makeup`,
+//! `summary` and `sentences` sum up. Only the graphs stay in memory between the passes.
 
-mod answer;
 mod explanation;
 mod graph;
 mod host;
@@ -54,6 +53,7 @@ mod host_chain;
 mod idle;
 mod inquiry;
 mod links;
+mod makeup;
 mod path;
 mod pricing;
 mod profile;
@@ -63,6 +63,7 @@ mod results;
 mod sentences;
 mod stages;
 mod streams;
+mod summary;
 mod suspects;
 mod tasks;
 mod web;

@@ -51,12 +51,13 @@ impl Candidate {
     }
 
     pub fn of_link(web: &Web, link: SlowLink) -> Self {
+        let kinds: Vec<String> = link.kinds.iter().map(word).collect();
         let ranks = NumberSet::of(link.ranks.iter().copied().map(u64::from));
         let cause = Cause {
             run: web.run,
             rank: None,
             place: Where::Link,
-            name: format!("{} of ranks {ranks}", word(link.kind)).into(),
+            name: format!("{} of ranks {ranks}", kinds.join(" and ")).into(),
             is_one_event: true,
             steps: link.steps.iter().map(|&step| web.steps[step].number).collect(),
             cost_us: Nanos::ZERO,

@@ -83,7 +83,8 @@ pub fn link_tasks(trace: &Trace, tasks: &Tasks, chain: &HostChain, graph: &mut G
     let loses_kernels =
         gaps.iter().any(|&(task, gap)| gap == Gap::Missing && is_replayed(trace, task));
     for (task, gap) in gaps {
-        let is_lost = loses_kernels && gap == Gap::Unexplained && is_replayed(trace, task);
+        let may_be_in_graph = task.launch.is_none() || is_replayed(trace, task);
+        let is_lost = loses_kernels && gap == Gap::Unexplained && may_be_in_graph;
         graph.set_gap(task.first, if is_lost { Gap::Missing } else { gap });
     }
 }

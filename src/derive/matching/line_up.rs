@@ -20,6 +20,8 @@ const NEARBY: isize = 24;
 /// A long pause is rare enough to be found again. So many are looked up, among so many like them.
 const PAUSES: usize = 6;
 const LIKE_PAUSES: usize = 12;
+/// A steady offset over fewer pairs than this may be the job's own rhythm.
+pub const PAIRS_FOR_OFFSET: usize = 6;
 /// Ends that are closer than this are so by luck.
 const JITTER_MICROS: f64 = 0.25;
 /// With one pair, any offset fits. That counts as much as ends that lie a millisecond apart.
@@ -253,8 +255,11 @@ impl<'s, 'a> Reference<'s, 'a> {
         let mut slack = CLOSE;
         if !trial.clocks_agree {
             let span = pairs[pairs.len() - 1].ours.time.end - pairs[0].ours.time.end;
-            let is_steady =
-                pairs.len() >= 3 && scatter <= CLOSE.max(span.times(0.05 / pairs.len() as f64));
+            // A job's rhythm makes a few pairs steady by luck, so it takes more to overrule steps.
+            let has_numbers = self.strand.has_step_numbers && other.has_step_numbers;
+            let fewest = if has_numbers { PAIRS_FOR_OFFSET } else { 3 };
+            let is_steady = pairs.len() >= fewest
+                && scatter <= CLOSE.max(span.times(0.05 / pairs.len() as f64));
             let is_whole = trial.shift == 0 && self.strand.calls.len() == other.calls.len();
             if !(is_steady || is_whole || trial.steps_agree) {
                 return None;

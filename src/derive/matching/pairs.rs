@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::evidence::{FINE_SCATTER, is_as_fine};
 use super::group::match_by_order;
 use super::ledger::Ledger;
-use super::line_up::Reference;
+use super::line_up::{PAIRS_FOR_OFFSET, Reference};
 use super::strand::{CLOSE, Call, Strand};
 use super::walk::Membership;
 use super::{Member, Reason};
@@ -18,8 +18,6 @@ use crate::model::{CollectiveKind, Nanos, Summary};
 
 /// Pipelines that run side by side come closer than [`CLOSE`], so a lane's partner must do better.
 const LANE_SCATTER: Nanos = Nanos::from_micros(10);
-/// A steady offset over fewer pairs than this may be a pipeline's own rhythm.
-const PAIRS_FOR_OFFSET: usize = 6;
 /// How many lanes are tried as a lane's partner.
 const MOST_TRIED: usize = 128;
 

@@ -1,13 +1,13 @@
 //! The sentences for a run without a cause: where its path runs, and what bounds its steps.
 
 use super::{Facts, short};
-use crate::analysis::why::answer::{BOUNDS, DOMINANT, NOTABLE, idle_for, kinds_of, missing_share};
+use crate::analysis::why::makeup::{BOUNDS, DOMINANT, NOTABLE, idle_for, kinds_of, missing_share};
 use crate::analysis::why::path::NO_EVENT;
 use crate::analysis::why::{Bound, IdleReason, largest_events};
 use crate::model::Nanos;
 use crate::text::{or_dash, percent};
 
-/// A rank that holds this share of the path sets the pace.
+/// A rank sets the pace if it holds this share of the path, and the others wait long for it.
 const PACE_SHARE: f64 = 0.9;
 
 impl Facts<'_> {
@@ -15,14 +15,14 @@ impl Facts<'_> {
         if self.ranks == 1 || !self.are_joined || self.lacks_peers {
             return None;
         }
-        let (&rank, &share) = self.makeup.by_rank.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-        let (rank, part) = (or_dash(rank), percent(share));
+        let (&leader, &share) = self.makeup.by_rank.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+        let (rank, part) = (or_dash(leader), percent(share));
         if self.is_pipeline {
             return Some(format!(
                 "No rank stands out. The critical path runs through the stages' jobs, and rank {rank} has the most of it ({part})."
             ));
         }
-        if share >= PACE_SHARE {
+        if share >= PACE_SHARE && self.awaited_ranks.contains(&leader) {
             return Some(format!(
                 "Rank {rank} sets the pace, with {part} of the critical path, but its own work is not clearly longer than its peers'."
             ));
@@ -82,8 +82,7 @@ impl Facts<'_> {
     fn headline(&self, share: f64) -> String {
         let what = match self.bound {
             Bound::Host if !self.has_gpu_work => return "No GPU work was found".into(),
-            Bound::Communication if self.lacks_peers => "waiting on other ranks",
-            Bound::Communication => "bound by communication that nothing hides",
+            Bound::Communication => "bound by exposed communication",
             Bound::Compute => "bound by compute",
             Bound::Copies => "bound by copies",
             Bound::Host => "host-bound",
@@ -100,7 +99,7 @@ impl Facts<'_> {
             Bound::Compute => "kernels take",
             Bound::Copies => "copies take",
             Bound::Communication if self.lacks_peers => {
-                "communication, with any wait for ranks that are not here, takes"
+                "transfers, with any wait for ranks that are not here, take"
             }
             Bound::Communication => "transfers take",
             Bound::DataLoader => "loading data takes",

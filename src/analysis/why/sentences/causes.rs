@@ -41,7 +41,7 @@ impl Facts<'_> {
         let ratio = cause.own_us.share_of(cause.typical_us);
         if cause.place == Where::Link {
             return format!(
-                "The {name} adds {cost}: it takes {ratio:.1} times as long as in groups like it."
+                "A slow link adds {cost}: transfers in {name} take {ratio:.1} times as long as in groups like it."
             );
         }
 

@@ -5,7 +5,7 @@ mod causes;
 
 use std::collections::BTreeMap;
 
-use super::answer::{Makeup, NOTABLE};
+use super::makeup::{Makeup, NOTABLE};
 use super::results::{Bound, Cause, GpuIdle, SegmentKind, StepPath};
 use super::suspects::FEWEST_STEPS;
 use crate::model::Nanos;
@@ -29,6 +29,8 @@ pub struct Facts<'a> {
     pub ranks: usize,
     /// Whether collectives or jobs join the ranks.
     pub are_joined: bool,
+    /// The ranks that the others wait for during a notable share of the time.
+    pub awaited_ranks: Vec<Option<u32>>,
     /// Some calls on the path may hold waiting for ranks that are not here.
     pub lacks_peers: bool,
     pub has_early_kernels: bool,

@@ -1,0 +1,380 @@
+//! `why`, on made-up jobs whose answers are worked out by hand. Times are microseconds.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ALL_REDUCE: &str = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
+const LOADER: &str = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__";
+const STEPS: i64 = 4;
+
+/// What one rank does in a step: it loads, runs two kernels, and joins an all-reduce.
+#[derive(Clone, Copy)]
+struct Plan {
+    load: i64,
+    pause: i64,
+    gemm: i64,
+    attention: i64,
+}
+
+const HEALTHY: Plan = Plan { load: 1000, pause: 0, gemm: 2000, attention: 1500 };
+
+struct Job<'a> {
+    /// The ranks of each group that reduces together, and how long its transfer takes.
+    groups: &'a [(&'a [u32], i64)],
+    plan: &'a dyn Fn(u32, i64) -> Plan,
+    /// Whether the host waits for the GPU at the end of each step.
+    syncs: bool,
+    /// How far each rank's clock is ahead, as a multiple of its rank.
+    clock_error: i64,
+}
+
+impl<'a> Job<'a> {
+    fn of_four(plan: &'a dyn Fn(u32, i64) -> Plan) -> Self {
+        Self { groups: &[(&[0, 1, 2, 3], 1000)], plan, syncs: true, clock_error: 0 }
+    }
+
+    fn write(&self) -> Scratch {
+        let scratch = Scratch::new();
+        for (index, &(ranks, transfer)) in self.groups.iter().enumerate() {
+            for (rank, mut events) in ranks.iter().zip(self.simulate(index, ranks, transfer)) {
+                for event in &mut events {
+                    event["ts"] =
+                        json!(event["ts"].as_i64().unwrap() + self.clock_error * i64::from(*rank));
+                }
+                scratch.write_trace(&format!("job/rank{rank}.json"), *rank, events);
+            }
+        }
+        scratch
+    }
+
+    fn simulate(&self, group: usize, ranks: &[u32], transfer: i64) -> Vec<Vec<Value>> {
+        let mut traces = vec![Vec::new(); ranks.len()];
+        let mut host_times = vec![0; ranks.len()];
+        let mut gpu_free = 0;
+        for step in 0..STEPS {
+            let id = 3 * step as u64 + 1;
+            let step_starts = host_times.clone();
+            let mut arrivals = Vec::new();
+            for (place, &rank) in ranks.iter().enumerate() {
+                let plan = (self.plan)(rank, step);
+                let (events, now) = (&mut traces[place], &mut host_times[place]);
+                events.push(host("user_annotation", LOADER, *now, plan.load));
+                if plan.pause > 0 {
+                    events.push(host(
+                        "python_function",
+                        "train.py(9): log",
+                        *now + plan.load,
+                        plan.pause,
+                    ));
+                    events.push(host(
+                        "python_function",
+                        "<built-in function collect>",
+                        *now + plan.load + 1,
+                        plan.pause - 2,
+                    ));
+                }
+                *now += plan.load + plan.pause;
+                let start = gpu_free.max(*now);
+                events.extend([
+                    launch(id, *now),
+                    launch(id + 1, *now + 1),
+                    launch(id + 2, *now + 2),
+                ]);
+                events.push(kernel("gemm", id, start, plan.gemm));
+                events.push(kernel("attention", id + 1, start + plan.gemm, plan.attention));
+                arrivals.push(start + plan.gemm + plan.attention);
+                *now += 3;
+            }
+            gpu_free = arrivals.iter().max().unwrap() + transfer;
+            for (place, arrival) in arrivals.into_iter().enumerate() {
+                let (events, now) = (&mut traces[place], &mut host_times[place]);
+                let args = json!({
+                    "correlation": id + 2, "Collective name": "allreduce", "In msg nelems": 1000, "Out msg nelems": 1000,
+                    "dtype": "Float", "Group size": ranks.len(), "Process Group Name": group.to_string(), "Seq": step,
+                });
+                events.push(with(
+                    kernel(ALL_REDUCE, 0, arrival, gpu_free - arrival),
+                    json!({"args": args}),
+                ));
+                if self.syncs {
+                    events.push(host(
+                        "cuda_runtime",
+                        "cudaStreamSynchronize",
+                        *now,
+                        gpu_free - *now,
+                    ));
+                    *now = gpu_free;
+                }
+                events.push(marker(
+                    &format!("ProfilerStep#{step}"),
+                    step_starts[place],
+                    *now - step_starts[place],
+                ));
+            }
+        }
+        traces
+    }
+}
+
+fn causes(result: &Value) -> Value {
+    columns(list(&result["causes"]), "rank where name steps cost_us")
+}
+
+fn answer(result: &Value) -> &str {
+    result["runs"][0]["findings"][0].as_str().unwrap()
+}
+
+#[track_caller]
+pub fn assert_paths_tile(result: &Value) {
+    assert!(!list(&result["steps"]).is_empty());
+    for step in list(&result["steps"]) {
+        let sum: f64 = list(&step["path"]).iter().map(|segment| number(&segment["time_us"])).sum();
+        assert_near(&step["time_us"], sum, 0.001);
+    }
+    for gpu in list(&result["gpus"]) {
+        let sum: f64 = list(&gpu["reasons"]).iter().map(|idle| number(&idle["time_us"])).sum();
+        assert_near(&gpu["idle_us"], sum, 0.001);
+    }
+}
+
+/// The example with which the module opens.
+fn essay(rank: u32, _: i64) -> Plan {
+    if rank == 1 { Plan { load: 5000, attention: 1000, ..HEALTHY } } else { HEALTHY }
+}
+
+#[test]
+fn a_cause_costs_what_a_replay_gains_whatever_the_clocks_say() {
+    for clock_error in [0, 700, -4000] {
+        let job = Job { groups: &[(&[0, 1], 1000)], plan: &essay, syncs: true, clock_error };
+        let result = job.write().json("why job");
+        assert_paths_tile(&result);
+        assert_eq!(
+            causes(&result),
+            json!([[1, "host", LOADER, [0, 1, 2, 3], 3500]]),
+            "{clock_error}"
+        );
+        let path = list(&result["steps"][2]["path"]);
+        assert_eq!(
+            columns(path, "kind time_us"),
+            json!([
+                ["data_loader", 5000],
+                ["compute", 2000],
+                ["compute", 1000],
+                ["communication", 1000]
+            ])
+        );
+        assert_eq!(column(&path[..3], "rank"), json!([1, 1, 1]));
+        assert_eq!(result["runs"][0]["replay_error"], 0.0);
+        assert_contains(
+            answer(&result),
+            "Steps take 9.00 ms. Rank 1 adds about 3.50 ms to each (38.9%), on its host",
+        );
+    }
+}
+
+#[test]
+fn a_slow_gpu_and_a_slow_kernel_are_told_apart() {
+    let slow_gpu =
+        |rank, _| if rank == 2 { Plan { gemm: 3000, attention: 2250, ..HEALTHY } } else { HEALTHY };
+    let result = Job::of_four(&slow_gpu).write().json("why job");
+    assert_eq!(causes(&result), json!([[2, "gpu", "all kernels", [0, 1, 2, 3], 1750]]));
+
+    let slow_kernel =
+        |rank, _| if rank == 2 { Plan { attention: 4000, ..HEALTHY } } else { HEALTHY };
+    let result = Job::of_four(&slow_kernel).write().json("why job");
+    assert_eq!(causes(&result), json!([[2, "gpu", "attention", [0, 1, 2, 3], 2500]]));
+}
+
+#[test]
+fn a_pause_is_named_by_its_innermost_event_in_its_one_step() {
+    let plan =
+        |rank, step| if (rank, step) == (3, 2) { Plan { pause: 8002, ..HEALTHY } } else { HEALTHY };
+    let result = Job::of_four(&plan).write().json("why job");
+    assert_eq!(causes(&result), json!([[3, "host", "<built-in function collect>", [2], 8000]]));
+    assert_eq!(
+        columns(list(&result["causes"]), "is_steady stack"),
+        json!([[false, ["train.py(9): log", "<built-in function collect>"]]])
+    );
+}
+
+#[test]
+fn a_slow_link_is_found_beside_a_healthy_one() {
+    let job = Job { groups: &[(&[0, 1], 1000), (&[2, 3], 4000)], ..Job::of_four(&|_, _| HEALTHY) };
+    let result = job.write().json("why job");
+    assert_eq!(
+        causes(&result),
+        json!([[null, "link", "all_reduce of ranks 2-3", [0, 1, 2, 3], 3000]])
+    );
+}
+
+#[test]
+fn two_ranks_with_one_fault_are_both_named() {
+    let plan = |rank, _| if rank < 2 { Plan { load: 3000, ..HEALTHY } } else { HEALTHY };
+    let job = Job { groups: &[(&[0, 1, 2, 3, 4, 5], 1000)], ..Job::of_four(&plan) };
+    let result = job.write().json("why job");
+    assert_eq!(
+        columns(list(&result["causes"]), "rank cost_us shared_with"),
+        json!([[0, 2000, 1], [1, 2000, 1]])
+    );
+}
+
+#[test]
+fn a_delay_that_the_gpu_hides_is_no_cause() {
+    // The pause begins at 3,009 and ends at 6,009, while the GPU is busy until 10,000.
+    let plan =
+        |rank, step| if (rank, step) == (1, 2) { Plan { pause: 3000, ..HEALTHY } } else { HEALTHY };
+    let result = Job { syncs: false, ..Job::of_four(&plan) }.write().json("why job");
+    assert_paths_tile(&result);
+    assert_eq!(causes(&result), json!([]));
+    assert_eq!(result["runs"][0]["bound"], "compute");
+}
+
+#[test]
+fn a_healthy_job_has_a_bound_and_no_cause() {
+    let result = Job::of_four(&|_, _| Plan { load: 6000, ..HEALTHY }).write().json("why job");
+    assert_eq!(causes(&result), json!([]));
+    assert_contains(
+        answer(&result),
+        "No rank stands out. It is bound by the DataLoader: loading data takes 57.1%",
+    );
+    // The GPU rests during each load but the first, which comes before its span.
+    assert_eq!(
+        columns(list(&result["gpus"][0]["reasons"]), "reason time_us"),
+        json!([["data_loader", 18000]])
+    );
+}
+
+fn why_of(events: Vec<Value>) -> Value {
+    let scratch = Scratch::new();
+    scratch.write_trace("t.json", 0, events);
+    let result = scratch.json("why t.json");
+    assert_paths_tile(&result);
+    result
+}
+
+fn call(name: &str, correlation: u64, start: i64, length: i64) -> Value {
+    with(host("cuda_runtime", name, start, length), json!({"args": {"correlation": correlation}}))
+}
+
+fn kinds_and_times(result: &Value) -> Value {
+    columns(list(&result["steps"][0]["path"]), "kind time_us")
+}
+
+#[test]
+fn a_hole_in_a_replay_is_missing_kernels_and_not_idle_time() {
+    let result = why_of(vec![
+        call("cudaGraphLaunch", 1, 0, 10),
+        kernel("first", 1, 10, 100),
+        kernel("last", 1, 5110, 100),
+    ]);
+    assert_eq!(
+        kinds_and_times(&result),
+        json!([["host", 10], ["compute", 100], ["missing_kernels", 5000], ["compute", 100]])
+    );
+    assert_eq!(columns(list(&result["gpus"]), "idle_us missing_kernels_us"), json!([[0, 5000]]));
+    assert_eq!(result["runs"][0]["bound"], "unknown");
+}
+
+#[test]
+fn a_wait_for_another_stream_is_inferred() {
+    let result = why_of(vec![
+        launch(1, 0),
+        with(kernel("producer", 1, 1, 1000), json!({"tid": 8})),
+        call("cudaStreamWaitEvent", 2, 2, 1),
+        launch(3, 4),
+        kernel("consumer", 3, 1003, 500),
+    ]);
+    assert_eq!(
+        kinds_and_times(&result),
+        json!([["host", 1], ["compute", 1000], ["gap", 2], ["compute", 500]])
+    );
+}
+
+#[test]
+fn a_sync_that_outlasts_all_recorded_work_is_not_put_down_to_the_host() {
+    let result = why_of(vec![
+        launch(1, 0),
+        kernel("gemm", 1, 1, 99),
+        call("cudaDeviceSynchronize", 2, 1, 9099),
+    ]);
+    assert_eq!(
+        kinds_and_times(&result),
+        json!([["host", 1], ["compute", 99], ["unexplained", 9000]])
+    );
+}
+
+#[test]
+fn only_many_short_calls_make_a_step_launch_bound() {
+    let launches = |count: u64, length: i64| {
+        let mut events = Vec::new();
+        for index in 0..count {
+            let start = index as i64 * (length + 2);
+            events.push(call("cudaLaunchKernel", index + 1, start, length));
+            events.push(kernel("tiny", index + 1, start + length, 1));
+        }
+        why_of(events)["runs"][0]["bound"].clone()
+    };
+    assert_eq!(launches(100, 8), "launches");
+    assert_eq!(launches(2, 50_000), "host");
+}
+
+#[test]
+fn a_gloo_wait_that_ends_just_before_its_call_is_a_wait() {
+    let result = why_of(vec![
+        host("cpu_op", "c10d::allreduce_", 0, 10),
+        with(host("user_annotation", "gloo:all_reduce", 10, 50_100), json!({"tid": 101})),
+        host("cpu_op", "aten::copy_", 50_000, 1000),
+    ]);
+    assert_eq!(result["runs"][0]["bound"], "communication");
+}
+
+#[test]
+fn nothing_is_claimed_about_a_host_whose_device_is_unknown() {
+    let on_device = with(host("npu", "MatMul", 10, 900), json!({"pid": 5}));
+    let result = why_of(vec![host("cpu_op", "aten::mm", 0, 1000), on_device]);
+    assert_eq!(result["runs"][0]["bound"], "unknown");
+}
+
+#[test]
+fn a_pipelines_slow_stage_is_found_from_its_logs() {
+    let scratch = Scratch::new();
+    let even = scratch.json("why data/cases/pipeline-even");
+    assert_paths_tile(&even);
+    assert_eq!(causes(&even), json!([]));
+    let slow = scratch.json("why data/cases/pipeline-slow-stage2");
+    assert_eq!(columns(list(&slow["causes"]), "rank where"), json!([[2, "gpu"]]));
+    assert_paths_tile(&scratch.json("why data/paddle/two-machines"));
+}
+
+#[test]
+fn an_explained_timeline_reads_back_as_the_plain_one() {
+    let scratch = Job::of_four(&essay).write();
+    for format in ["perfetto-json", "chrome-json"] {
+        scratch.ok(&format!("merge job --explain --format {format} -o explained.json"));
+        validated(&scratch.read("explained.json"), format);
+        assert_contains(&scratch.read("explained.json"), "Critical path");
+        assert_eq!(causes(&scratch.json("why explained.json")), causes(&scratch.json("why job")));
+        let events =
+            |input| column(list(&scratch.json(&format!("info {input}"))["sources"]), "events");
+        assert_eq!(events("explained.json"), events("job"));
+    }
+}
+
+#[test]
+#[ignore = "needs Perfetto"]
+fn perfetto_shows_the_path_with_an_arrow_to_each_real_event() {
+    let scratch = Job::of_four(&essay).write();
+    for file in ["explained.json", "explained.pftrace"] {
+        scratch.ok(&format!("merge job --explain -o {file}"));
+        // Four steps of 9 ms, each a load, two kernels and a transfer.
+        let on_path = "select count(*), sum(dur) from slice where name glob 'rank ?: *'";
+        assert_eq!(scratch.sql(file, on_path), json!([[16, 36_000_000]]), "{file}");
+        let linked = "select count(*) from flow join slice a on a.id = slice_out join slice b on b.id = slice_in \
+                      where a.name glob 'rank ?: ' || b.name or b.name glob 'rank ?: ' || a.name";
+        assert_eq!(scratch.sql(file, linked), json!([[16]]), "{file}");
+        let errors =
+            "select count(*) from stats where severity in ('error', 'data_loss') and value > 0";
+        assert_eq!(scratch.sql(file, errors), json!([[0]]), "{file}");
+    }
+}
