@@ -68,6 +68,18 @@ def repeated(trace: bytes, times: int) -> bytes:
     return trace[:first] + b",".join(copies) + trace[last:]
 
 
+def write_uneven(folder: Path, calls: int) -> None:
+    """One rank with many all-reduces and no sequence numbers, and 399 that have only the first 50."""
+    folder.mkdir(parents=True)
+    jitter = random.Random(1)
+    ends = [100 * number + jitter.randrange(60) for number in range(1, calls + 1)]
+    kernel = {"ph": "X", "cat": "kernel", "name": "ncclKernel_AllReduce_RING_LL_Sum_float", "pid": 0, "tid": 7}
+    for rank in range(400):
+        lengths = [jitter.randrange(10, 30) for _ in range(50 if rank else calls)]
+        events = [kernel | {"ts": end - length, "dur": length} for end, length in zip(ends, lengths, strict=False)]
+        (folder / f"{rank}.json").write_text(json.dumps({"distributedInfo": {"rank": rank}, "traceEvents": events}))
+
+
 def run_script(name: str, folder: Path, options: str) -> None:
     subprocess.run([sys.executable, SCRIPTS / name, folder, *options.split()], check=True)
 
@@ -82,6 +94,8 @@ def main(folder: Path, source: Path | None) -> None:
     small = made_up_trace(400)
     write_ranks(folder / "small102", small, 102, compress=True)
     write_ranks(folder / "small1024", small, 1024, compress=True)
+    for calls in 20_000, 80_000:
+        write_uneven(folder / f"uneven{calls}", calls)
     run_script("make_paddle.py", folder / "paddle", "--stages 64 --micro-batches 62 --steps 125 --chatter 10")
     run_script("make_npkit.py", folder / "npkit1", "--ranks 8 --channels 4 --collectives 869")
     run_script("make_npkit.py", folder / "npkit10", "--ranks 8 --channels 40 --collectives 869")

@@ -138,6 +138,7 @@ fn settle_runs(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Int
     let summaries: Vec<&Summary> = read.iter().map(|source| &source.summary).collect();
     let found = derive::find_runs(&summaries);
     for (ReadSource { summary, .. }, run) in read.iter_mut().zip(found) {
+        // Where inputs are read one by one, a source keeps the run that it had among all of them.
         let key = (summary.source.path.clone(), summary.recorded_extent().start);
         let known = settings.known_runs.as_ref().and_then(|known| known.get(&key));
         summary.source.run = known.copied().unwrap_or(run);
@@ -164,6 +165,7 @@ fn settle_runs(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Int
 
 /// Reads the items a wave at a time, and parks what they hold.
 fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Result<Vec<ReadSource>> {
+    // Sources that may all stay in memory afterward may as well be read together.
     let room = WAVE_BYTES.max(settings.held_bytes.unwrap_or(0));
     let waves = split_into_waves(items.iter().map(|item| item.weight), room);
     // What is in memory all at once anyway gains nothing from a trip to the disk.
@@ -251,17 +253,20 @@ fn drop_empty(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Inta
     for ReadSource { summary, .. } in empty {
         let Summary { source, diagnostics, .. } = summary;
         let reason = source.why_empty.as_deref().unwrap_or("it has no events");
-        let failure = match diagnostics.damage() {
-            Some((problem, found)) if source.why_empty.is_none() => {
-                let damage = found.describe(problem);
-                Error::new(format!("no event could be read: {damage}. {}", problem.advice()))
-            }
-            _ if settings.strict && !read.is_empty() && source.rank.is_some() => too_strict(reason),
-            _ => {
-                let reason = reason.to_owned();
-                intake.skipped.push(Skipped { path: source.path, reason, is_notable: true });
-                continue;
-            }
+        let failure = if let Some((problem, found)) = diagnostics.damage()
+            && source.why_empty.is_none()
+        {
+            let damage = found.describe(problem);
+            Error::new(format!("no event could be read: {damage}. {}", problem.advice()))
+        } else if settings.strict && !read.is_empty() && source.rank.is_some() {
+            too_strict(reason)
+        } else {
+            intake.skipped.push(Skipped {
+                path: source.path,
+                reason: reason.into(),
+                is_notable: true,
+            });
+            continue;
         };
         if !settings.keep_going {
             return Err(failure.in_file(&source.path));

@@ -38,6 +38,7 @@ impl Dataset {
         let mut results = Vec::with_capacity(chosen.len());
         let weights = chosen.iter().map(|&index| self.parked[index].weight());
         for wave in split_into_waves(weights, WAVE_BYTES) {
+            // Each source is a task of its own, since their sizes differ widely.
             let outcomes = chosen[wave].par_iter().with_max_len(1).map(|&index| {
                 let trace = revive(self.parked[index].clone(), &self.sources[index])?;
                 let result = analyse(index, View { trace: &trace, scope: &self.scope })?;
@@ -80,6 +81,7 @@ impl Dataset {
         let mut waiting = self.parked.into_iter().enumerate();
 
         // While one wave is consumed the next is prepared, provided that both fit in memory.
+        // `room` sizes one wave, and `WAVE_BYTES` is the limit for two together.
         let mut ready = Vec::new();
         let mut ready_bytes = 0;
         for wave in split_into_waves(weights.iter().copied(), room) {
@@ -88,10 +90,10 @@ impl Dataset {
                 consume(std::mem::take(&mut ready))?;
             }
             let next: Vec<(usize, Parked)> = waiting.by_ref().take(wave.len()).collect();
-            let (consumed, prepared) = rayon::join(
-                || if ready.is_empty() { Ok(()) } else { consume(ready) },
-                || next.into_par_iter().with_max_len(1).map(prepare_one).collect::<Vec<_>>(),
-            );
+            let consume_previous = || if ready.is_empty() { Ok(()) } else { consume(ready) };
+            let prepare_next =
+                || next.into_par_iter().with_max_len(1).map(prepare_one).collect::<Vec<_>>();
+            let (consumed, prepared) = rayon::join(consume_previous, prepare_next);
             consumed?;
             ready = prepared.into_iter().collect::<Result<_>>()?;
             ready_bytes = bytes;
@@ -122,15 +124,16 @@ pub fn split_into_waves(
     room: usize,
 ) -> Vec<Range<usize>> {
     let mut waves: Vec<Range<usize>> = Vec::new();
-    let mut load = 0usize;
+    let mut wave_bytes = 0usize;
     for (index, weight) in weights.into_iter().enumerate() {
-        load = load.saturating_add(weight);
-        match waves.last_mut() {
-            Some(wave) if load <= room => wave.end = index + 1,
-            _ => {
-                waves.push(index..index + 1);
-                load = weight;
-            }
+        if let Some(wave) = waves.last_mut()
+            && wave_bytes.saturating_add(weight) <= room
+        {
+            wave.end = index + 1;
+            wave_bytes = wave_bytes.saturating_add(weight);
+        } else {
+            waves.push(index..index + 1);
+            wave_bytes = weight;
         }
     }
     waves

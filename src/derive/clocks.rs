@@ -157,5 +157,7 @@ fn are_sound(anchors: &[Anchor], spread: Nanos, transfer: Nanos) -> bool {
         .windows(2)
         .map(|pair| (pair[1].end_difference - pair[0].end_difference).abs())
         .collect();
-    spread.min(Nanos::median(&mut steps)) <= CLOSE_END_SKEW.max(Nanos::new(transfer.get() / 10))
+    // A long transfer ends less sharply, but two of them agree that roughly by luck.
+    let trailing = if anchors.len() > 2 { transfer.times(0.1) } else { Nanos::ZERO };
+    spread.min(Nanos::median(&mut steps)) <= CLOSE_END_SKEW.max(trailing)
 }

@@ -46,7 +46,9 @@ pub fn merge_steps(sources: &mut [Summary], matching: &Matching) {
             let Summary { source, steps, .. } = &mut sources[index];
             for (step, key) in steps.iter_mut().zip(keys) {
                 step.merged = merged[key].time;
-                if let (StepKey::Position(position), false) = (key, source.numbered_steps) {
+                if !source.numbered_steps
+                    && let StepKey::Position(position) = key
+                {
                     step.number = merged[key].recorded_number.unwrap_or(*position);
                 }
             }
@@ -67,32 +69,37 @@ fn keys_by_number(steps: &[Step]) -> Vec<StepKey> {
 
 /// Captures can begin on different iterations, so each source is set against the longest.
 fn keys_by_time(sources: &[Summary], chosen: &[usize], matching: &Matching) -> Vec<Vec<StepKey>> {
+    // They are reversed so that the first of equally long sources wins.
     let longest = chosen.iter().copied().rev().max_by_key(|&index| sources[index].steps.len());
-    let longest = longest.expect("a source without numbers has steps");
+    let longest = longest.expect("one of the chosen has steps without numbers");
     let leads: Vec<i64> =
         chosen.iter().map(|&index| steps_before(sources, index, longest, matching)).collect();
     let earliest = leads.iter().copied().min().unwrap_or(0);
     let mut keys = Vec::new();
     for (&index, lead) in chosen.iter().zip(leads) {
-        let positions = (lead - earliest) as u64..;
-        keys.push(positions.take(sources[index].steps.len()).map(StepKey::Position).collect());
+        let first = (lead - earliest) as u64;
+        let count = sources[index].steps.len() as u64;
+        keys.push((first..first + count).map(StepKey::Position).collect());
     }
     keys
 }
 
-/// How many steps `reference` had done when `source` began its first; negative if it began later.
+/// How many steps `reference` had done when `source` began its first. It is negative if
+/// `reference` began later.
 fn steps_before(sources: &[Summary], source: usize, reference: usize, matching: &Matching) -> i64 {
     let ours = &sources[source].steps;
     let theirs = &sources[reference].steps;
     let to_their_clock =
         matching.correction(sources, source) - matching.correction(sources, reference);
 
-    // Where no collective ties the two, they may be stages of a pipeline, or on clocks that
-    // disagree a little. A first step that starts within the other's first is then the same.
-    let is_tied = matching.clock_errors[source].clock == matching.clock_errors[reference].clock
+    // Only ranks with collectives and one clock are known to end their steps together. Others may
+    // be stages of a pipeline, or on clocks that disagree a little. A first step that starts within
+    // the other's first is then the same.
+    let end_together = matching.clock_errors[source].clock
+        == matching.clock_errors[reference].clock
         && !sources[source].collectives.is_empty();
     let apart = (ours[0].window.start + to_their_clock - theirs[0].window.start).abs();
-    if !is_tied && apart < ours[0].window.length().min(theirs[0].window.length()) {
+    if !end_together && apart < ours[0].window.length().min(theirs[0].window.length()) {
         return 0;
     }
 
@@ -110,6 +117,7 @@ fn steps_before(sources: &[Summary], source: usize, reference: usize, matching: 
             *votes.entry(nearest as i64 - position as i64).or_default() += 1;
         }
     }
+    // A tie goes to the smaller shift.
     let winner = votes.into_iter().max_by_key(|&(lead, count)| (count, -lead.abs()));
     winner.map_or(0, |(lead, _)| lead)
 }
@@ -132,6 +140,7 @@ pub fn step_windows(sources: &[Summary], keep: impl Fn(&Step) -> bool) -> Vec<St
             }
         }
         let Some(first) = by_time.keys().next() else { continue };
+        // Runs that overlap in time get rows of their own.
         let row = row_ends.iter().position(|&end| end <= first.start).unwrap_or(row_ends.len());
         if row == row_ends.len() {
             row_ends.push(Nanos::MIN);

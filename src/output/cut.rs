@@ -24,11 +24,13 @@ impl Cut {
 
     /// Slices that reach into the scope keep their true times.
     pub fn apply(&self, trace: &mut Trace, scope: &Scope) {
+        // This only catches a misspelling, so the text may stand anywhere in the trace.
         for category in &self.drop_categories {
             if !trace.strings.iter().any(|text| text.eq_ignore_ascii_case(category)) {
                 trace.diagnostics.count(Problem::UnknownCategory, 1);
             }
         }
+        // GPU work of no step goes with any choice of steps, which the user would not expect.
         if scope.selection.steps.is_some() {
             let of_no_step = trace.gpu_work().filter(|&work| trace.step_of(work).is_none()).count();
             trace.diagnostics.count(Problem::GpuWorkOfNoStep, of_no_step);
@@ -84,14 +86,15 @@ fn slices_in_scope(view: View) -> Vec<Vec<bool>> {
         let slices = &trace.tracks[work.id.track()].slices;
         let kept = &mut kept[work.id.track()];
         kept[work.id.index()] = view.has_launched(work);
+        // Only the annotations since the previous work are looked at, so each is settled once.
         for earlier in (0..work.id.index()).rev() {
-            let note = &slices[earlier];
-            if note.kind.is_gpu_work() {
+            let annotation = &slices[earlier];
+            if annotation.kind.is_gpu_work() {
                 break;
             }
-            if note.end() > work.slice.start {
+            if annotation.end() > work.slice.start {
                 kept[earlier] =
-                    view.scope.has(note.interval(), trace.launch_time(work), &trace.steps);
+                    view.scope.has(annotation.interval(), trace.launch_time(work), &trace.steps);
             }
         }
     }

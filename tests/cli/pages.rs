@@ -78,7 +78,7 @@ fn in_a_browser_the_report_fetches_nothing_and_markup_shows_as_text() {
     assert_contains(seen["text"].as_str().unwrap(), MARKUP);
     assert_eq!(
         columns([&seen], "requests activeElements overflows charts chartsWithHover"),
-        json!([[1, 0, false, 12, 12]])
+        json!([[1, 0, false, 13, 13]])
     );
     assert!(seen["light"] != seen["dark"] && seen["printed"] == seen["light"]);
 }

@@ -315,7 +315,7 @@ fn sources_years_apart_keep_their_slices() {
     scratch.write_trace("relative.json", 9, two_steps(0));
     assert_contains(
         &scratch.ok("merge relative.json examples/kineto -o out.json").stderr,
-        "the sources do not overlap in time",
+        "gaps of days between sources were closed",
     );
     scratch.ok("merge relative.json examples/kineto -o out.pftrace");
     let query = "select count(*), sum(dur), (select sum(value) from stats where severity != 'info') from slice where category is not 'step'";

@@ -220,6 +220,37 @@ fn two_ranks_with_one_fault_are_both_named() {
 }
 
 #[test]
+fn a_fault_on_every_other_rank_of_many_is_found() {
+    let ranks: Vec<u32> = (0..32).collect();
+    let plan =
+        |rank, _| if rank % 2 == 0 && rank < 20 { Plan { load: 3000, ..HEALTHY } } else { HEALTHY };
+    let result = Job { groups: &[(&ranks, 1000)], ..Job::of_four(&plan) }.write().json("why job");
+    assert_eq!(column(list(&result["causes"]), "rank"), json!([0, 2, 4, 6, 8, 10, 12, 14, 16, 18]));
+}
+
+#[test]
+fn a_step_number_that_recurs_does_not_double_a_stragglers_cost() {
+    let scratch = Job::of_four(&essay).write();
+    scratch.must("sed -i 's/Step#2/Step#0/; s/Step#3/Step#1/' job/*");
+    assert_contains(&scratch.ok("collectives job").stdout, "wait for it about 3.50 ms a step");
+}
+
+#[test]
+fn a_circle_of_waits_is_walked_only_once() {
+    // The second kernel is recorded before the first, which the sync before its launch waited for.
+    let result = why_of(vec![
+        host("cpu_op", "aten::mm", 0, 100_000_000),
+        launch(1, 99_999_990),
+        call("cudaDeviceSynchronize", 2, 99_999_991, 7),
+        launch(3, 99_999_998),
+        kernel("second", 3, 99_999_991, 2),
+        kernel("first", 1, 99_999_993, 4),
+    ]);
+    assert!(list(&result["steps"][0]["path"]).len() < 10, "{result}");
+    assert_eq!(result["runs"][0]["bound"], "unknown");
+}
+
+#[test]
 fn a_delay_that_the_gpu_hides_is_no_cause() {
     // The pause begins at 3,009 and ends at 6,009, while the GPU is busy until 10,000.
     let plan =
@@ -338,13 +369,36 @@ fn nothing_is_claimed_about_a_host_whose_device_is_unknown() {
 
 #[test]
 fn a_pipelines_slow_stage_is_found_from_its_logs() {
+    // Three stages take two micro-batches forward and back. A job takes 10 ms, or 20 on stage 1.
+    let starts = [[0, 10, 90, 110], [10, 30, 70, 90], [30, 50, 60, 70]];
     let scratch = Scratch::new();
-    let even = scratch.json("why data/cases/pipeline-even");
-    assert_paths_tile(&even);
-    assert_eq!(causes(&even), json!([]));
-    let slow = scratch.json("why data/cases/pipeline-slow-stage2");
-    assert_eq!(columns(list(&slow["causes"]), "rank where"), json!([[2, "gpu"]]));
+    for (stage, starts) in starts.into_iter().enumerate() {
+        let mut log = "Schedule Profiler start at step 0 and end at step 3\n".to_owned();
+        for step in 0..3 {
+            for (job, start) in starts.into_iter().enumerate() {
+                let pass = if job < 2 { "forward" } else { "backward" };
+                let start = 1_767_225_600_000_i64 + 120 * step + start;
+                let end = start + if stage == 1 { 20 } else { 10 };
+                log += &format!(
+                    "Profiler Info: Job ({0}), type = {pass}, micro_batch_id = {0}, job_start_time = {start}.0, job_end_time = {end}.0\n",
+                    job % 2
+                );
+            }
+        }
+        scratch.write(format!("logs/workerlog.{stage}"), log);
+    }
+    let result = scratch.json("why logs");
+    assert_paths_tile(&result);
+    // With even stages, a step is four jobs long in each direction: 80 ms in place of 120.
+    assert_eq!(causes(&result), json!([[1, "gpu", "all kernels", [0, 1, 2], 40_000]]));
     assert_paths_tile(&scratch.json("why data/paddle/two-machines"));
+}
+
+#[test]
+fn a_host_of_which_nothing_is_recorded_is_not_called_the_bound() {
+    let result =
+        why_of(vec![marker("ProfilerStep#1", 0, 30_000), launch(1, 0), kernel("gemm", 1, 1, 99)]);
+    assert_eq!(result["runs"][0]["bound"], "unknown");
 }
 
 #[test]

@@ -5,13 +5,20 @@ use std::ops::Range;
 
 use crate::dataset::Dataset;
 use crate::derive::{Match, Member};
-use crate::model::{Nanos, Summary, step_at};
+use crate::model::{Interval, Nanos, Step, Summary, step_at};
+
+/// A step of the run. Its number alone is not enough, since that may count within an epoch.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepId {
+    merged: Interval,
+    pub number: u64,
+}
 
 /// One source's record. Sends and receives count only toward `blocked`.
 #[derive(Clone, Default)]
 pub struct Conduct {
     /// By step, how long its device did nothing but communicate. Without steps, all is step 0.
-    pub blocked: BTreeMap<u64, Nanos>,
+    pub blocked: BTreeMap<StepId, Nanos>,
     /// The lowest source that it is joined to by collectives, directly or through others.
     pub circle: usize,
     pub collectives: usize,
@@ -60,7 +67,8 @@ pub fn gather(dataset: &Dataset, run: Range<usize>, matches: &[&Match]) -> Vec<C
                     && super::group_size(found, dataset)
                         .is_none_or(|size| found.members.len() < size as usize);
                 if !is_partial {
-                    *all[index].blocked.entry(0).or_default() += member.call(sources).exposed;
+                    *all[index].blocked.entry(StepId::default()).or_default() +=
+                        member.call(sources).exposed;
                 }
             }
         }
@@ -77,13 +85,14 @@ pub fn has_steps(sources: &[Summary]) -> bool {
     })
 }
 
-fn blocked_by_step(dataset: &Dataset, summary: &Summary) -> BTreeMap<u64, Nanos> {
+fn blocked_by_step(dataset: &Dataset, summary: &Summary) -> BTreeMap<StepId, Nanos> {
     let mut blocked = BTreeMap::new();
     for call in &summary.collectives {
         if let Some(index) = call.launched.and_then(|launched| step_at(&summary.steps, launched))
             && dataset.scope.has(call.time, call.launched, &summary.steps)
         {
-            *blocked.entry(summary.steps[index].number).or_default() += call.exposed;
+            let Step { merged, number, .. } = summary.steps[index];
+            *blocked.entry(StepId { merged, number }).or_default() += call.exposed;
         }
     }
     blocked

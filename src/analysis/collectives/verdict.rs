@@ -12,13 +12,14 @@
 //! rank 3    ###############  . ####      .          2     the origin
 //! ```
 //!
-//! Lengths are all that this compares, so no clock's error can change it.
+//! A lead compares only lengths. Who came last is told on a clock that the collectives' own ends
+//! give. So no clock's error can change the verdict.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::evidence::{self, Conduct};
+use super::evidence::{self, Conduct, StepId};
 use super::{RunVerdict, UnmatchedCalls};
 use crate::analysis::statistics::{OthersMedian, noise};
 use crate::dataset::Dataset;
@@ -49,7 +50,7 @@ struct Lead {
     /// The part of the lead that others are seen to wait for.
     cost: Nanos,
     /// The step that holds most of the lead, and the lead in it, if the steps differ that much.
-    peak: Option<(u64, Nanos)>,
+    peak: Option<(StepId, Nanos)>,
 }
 
 pub fn judge(dataset: &Dataset, run: Range<usize>, matches: &[&Match]) -> RunVerdict {
@@ -210,8 +211,8 @@ impl Case<'_> {
     }
 
     /// For each rank of the circle and each step, how much less it was blocked than its median peer.
-    fn leads_by_step(&self, circle: &[usize]) -> Vec<Vec<(u64, Nanos)>> {
-        let mut steps: BTreeMap<u64, Vec<(usize, Nanos)>> = BTreeMap::new();
+    fn leads_by_step(&self, circle: &[usize]) -> Vec<Vec<(StepId, Nanos)>> {
+        let mut steps: BTreeMap<StepId, Vec<(usize, Nanos)>> = BTreeMap::new();
         for (place, &index) in circle.iter().enumerate() {
             for (&step, &blocked) in &self.conduct[index].blocked {
                 steps.entry(step).or_default().push((place, blocked));
@@ -241,7 +242,11 @@ impl Case<'_> {
         let conduct = &self.conduct[late.index];
         let how_much = match late.peak {
             Some((step, lead)) => {
-                format!("held the others up once, by about {} in step {step}", lead.rounded())
+                format!(
+                    "held the others up once, by about {} in step {}",
+                    lead.rounded(),
+                    step.number
+                )
             }
             None => format!("the others wait for it about {}", self.describe(late.cost)),
         };

@@ -45,6 +45,15 @@ pub struct Forest<'a> {
     pub coverage: Coverage,
 }
 
+/// A module call that a backward pass makes again.
+struct Repeat {
+    call: SliceId,
+    length: Nanos,
+    caller: Option<SliceId>,
+    /// The call in the forward pass that it repeats a part of.
+    forward: SliceId,
+}
+
 /// The module call that a GPU event is counted under.
 struct Owner {
     call: SliceId,
@@ -92,14 +101,21 @@ impl<'a> Forest<'a> {
         for track in 0..self.trace.tracks.len() {
             // The forward call that the current outermost call repeats a part of, if any.
             let mut forward = None;
-            for call in self.calls.modules(track).calls().collect::<Vec<_>>() {
+            // They are collected first, since adding one needs all of `self`.
+            let calls: Vec<_> = self.calls.modules(track).calls().collect();
+            for call in calls {
                 let id = SliceId::new(track, call.index);
                 let parent = call.parent.map(|parent| SliceId::new(track, parent));
                 if parent.is_none() {
                     forward = self.forward_module(id, forward_of);
                 }
                 match forward {
-                    Some(forward) => recomputed.push((id, call.time.length(), parent, forward)),
+                    Some(forward) => recomputed.push(Repeat {
+                        call: id,
+                        length: call.time.length(),
+                        caller: parent,
+                        forward,
+                    }),
                     None => {
                         let parent = parent.map(|parent| self.index_of[&parent]);
                         self.add_module(id, call.time.length(), parent);
@@ -107,7 +123,7 @@ impl<'a> Forest<'a> {
                 }
             }
         }
-        for (id, length, caller, forward) in recomputed {
+        for Repeat { call: id, length, caller, forward } in recomputed {
             let class = torch::module_class(self.trace, &self.trace[id]);
             let parent = match caller {
                 Some(caller) => Some(self.index_of[&caller]),
@@ -215,6 +231,7 @@ impl<'a> Forest<'a> {
     fn link_modules(&mut self, view: View) {
         for index in (0..self.modules.len()).rev() {
             let mut children = std::mem::take(&mut self.modules[index].children);
+            // A call outside the scope stays only if something under it is inside.
             if children.is_empty() && !view.has(&self.trace[self.modules[index].call]) {
                 continue;
             }

@@ -44,7 +44,7 @@ pub fn run(dataset: &Dataset, query: &LayersQuery) -> Result<LayersResult> {
         let document = dataset.map(|view| analyse_by_step(view, query))?.remove(0);
         return Ok(LayersResult::ByStep(document));
     }
-    let mut sources = dataset.map(|view| analyse(view, query))?;
+    let mut sources = dataset.map_some(&dataset.by_rank(), |_, view| analyse(view, query))?;
     if sources.iter().all(|source| source.profile.summary_stats.is_empty()) {
         return Err(why_no_modules(dataset, &sources));
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::path::NO_EVENT;
 use super::results::{
     Bound, EventTime, GpuIdle, IdleReason, PathShare, SegmentKind, StepPath, largest_events,
 };
@@ -96,6 +97,12 @@ impl Makeup {
         let largest = ranking[usize::from(is_compute_minor)];
         if largest != Bound::Host || gpus.is_empty() {
             return largest;
+        }
+        // Where nothing at all was recorded, the host may as well have been waiting.
+        let unrecorded = self.largest(SegmentKind::Host).filter(|event| &*event.name == NO_EVENT);
+        let step: Nanos = self.shares.iter().map(|share| share.time_us).sum();
+        if unrecorded.is_some_and(|event| event.time_us.share_of(step) >= 1.0 - NOTABLE) {
+            return Bound::Unknown;
         }
         // A trace that lost many kernels may have lost the host's waits for them too.
         if missing_share(gpus) >= 2.0 * NOTABLE {

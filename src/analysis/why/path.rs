@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::graph::{Gap, Work};
 use super::host::Host;
@@ -17,8 +17,6 @@ pub const NO_EVENT: &str = "no recorded event";
 
 /// Host events that are shorter than this share of a step are listed together.
 const LISTED_SHARE: f64 = 0.0025;
-/// A walk that takes this many hops without time passing is going round in a circle.
-const MOST_IDLE_HOPS: usize = 100_000;
 
 /// A part of a path, before the trace has been asked for its names.
 #[derive(Clone, Copy)]
@@ -43,7 +41,8 @@ pub struct Part {
 pub fn walk(web: &Web, step: &Step) -> Vec<Stretch> {
     let mut path = Walk { stretches: Vec::new(), remaining: step.time.length() };
     let mut id = step.end;
-    let mut idle_hops = 0;
+    // Times that cannot be true, such as a kernel before its launch, can close a circle of waits.
+    let mut visited = HashSet::default();
     while path.remaining > Nanos::ZERO {
         let node = &web.graph[id];
         let source = node.source as usize;
@@ -69,9 +68,9 @@ pub fn walk(web: &Web, step: &Step) -> Vec<Stretch> {
             slice: None,
         });
 
-        idle_hops = if node.ready == node.end { idle_hops + 1 } else { 0 };
+        visited.insert(id);
         match web.graph.held_up_by(id) {
-            Some(earlier) if idle_hops < MOST_IDLE_HOPS => id = earlier,
+            Some(earlier) if !visited.contains(&earlier) => id = earlier,
             earlier => {
                 let kind = if earlier.is_some() {
                     SegmentKind::Unexplained

@@ -145,9 +145,9 @@ impl<'w> Replayer<'w> {
         // A delay can surface a step later than it arose, so the gains of all steps are summed.
         let gain: Nanos = self.web.samples().map(|(index, _)| with_it[index] - mended[index]).sum();
         let cost_us = gain.times(1.0 / candidate.steps.len() as f64);
-        let lengths: Vec<Nanos> =
+        let mut lengths: Vec<Nanos> =
             candidate.steps.iter().map(|&step| self.web.steps[step].time.length()).collect();
-        let cost_share = cost_us.share_of(Nanos::mean(&lengths));
+        let cost_share = cost_us.share_of(Nanos::median(&mut lengths));
         (cost_share >= STEADY_SHARE).then(|| Cause {
             cost_us,
             cost_share,

@@ -105,7 +105,7 @@ pub struct Cause {
     pub is_one_event: bool,
     /// The numbers of the steps that it touches.
     pub steps: Vec<u64>,
-    /// What it adds to each of those, on average, and as a share of them.
+    /// What it adds to each of those, on average, and as a share of their median.
     pub cost_us: Nanos,
     pub cost_share: f64,
     /// It is there in most steps, and no single pause.

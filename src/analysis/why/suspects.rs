@@ -4,7 +4,7 @@
 //! therefore never stands out, and what is found is the origin. Whether it costs anything is for
 //! the replay to say.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::profile::{StepProfile, Total, find};
@@ -29,7 +29,9 @@ const NAMED_SHARE: f64 = 0.6;
 /// A GPU is slow at everything if its other kernels take this much longer too.
 const SLOW_RATIO: f64 = 1.05;
 /// A median over more peers than this is no better.
-const MOST_PEERS: usize = 15;
+const MOST_PEERS: usize = 16;
+/// Each fault is looked up in its trace and replayed, so only so many are followed up.
+const MOST_FAULTS: usize = 16;
 
 pub struct Suspect {
     /// An index into the web's ranks.
@@ -177,7 +179,20 @@ pub fn find_suspects(web: &Web, dataset: &Dataset) -> Vec<Suspect> {
         }
     }
     suspects.retain(|suspect| !suspect.steps.is_empty());
+    keep_largest_faults(&mut suspects);
     suspects
+}
+
+/// A fault is one name in one place, on however many ranks.
+fn keep_largest_faults(suspects: &mut Vec<Suspect>) {
+    suspects.sort_by_cached_key(|suspect| {
+        -suspect.steps.iter().map(|&(_, excess)| excess).sum::<Nanos>()
+    });
+    let mut faults = BTreeSet::new();
+    suspects.retain(|suspect| {
+        let fault = (suspect.place, suspect.name.clone());
+        faults.contains(&fault) || (faults.len() < MOST_FAULTS && faults.insert(fault))
+    });
 }
 
 /// How far an excess strays from the rank's usual one.
@@ -216,10 +231,20 @@ fn peers_of_each(web: &Web, dataset: &Dataset) -> Vec<Vec<usize>> {
     let mut peers = Vec::new();
     for (rank, part) in parts.iter().enumerate() {
         let alike = if twins[&part[..]].len() > 1 { &twins[&part[..]] } else { &all };
-        let spread = alike.iter().copied().step_by(alike.len().div_ceil(MOST_PEERS));
+        let spread = sample(alike.len()).map(|place| alike[place]);
         peers.push(spread.filter(|&peer| peer != rank).collect());
     }
     peers
+}
+
+/// All of `count` places, or an even sample of them. Ranks are laid out in strides, and a fault may
+/// follow one, so the sample takes none: it goes round by the golden ratio.
+fn sample(count: usize) -> impl Iterator<Item = usize> {
+    const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+    (0..count.min(MOST_PEERS)).map(move |index| match count {
+        ..=MOST_PEERS => index,
+        _ => ((index as f64 * GOLDEN_RATIO).fract() * count as f64) as usize,
+    })
 }
 
 fn against_peers<'w>(web: &'w Web, rank: usize, peers: &[usize]) -> Vec<Comparison<'w>> {
@@ -248,7 +273,7 @@ fn host_pauses(web: &Web, rank: usize, confirmed: &[&Comparison]) -> Vec<Suspect
             steps.iter().map(|&(index, _)| web.steps[index].time.length()).collect();
         let least = Nanos::median(&mut lengths).times(SHARED_PAUSE_SHARE).max(Nanos::new(1));
         for &(step, own) in steps {
-            let spread = steps.iter().step_by(steps.len().div_ceil(MOST_PEERS));
+            let spread = sample(steps.len()).map(|place| &steps[place]);
             let others = spread.filter(|(other, _)| *other != step).map(|&(_, profile)| profile);
             let comparison = Comparison { step, own, others: others.collect() };
             let is_confirmed = confirmed.binary_search_by_key(&step, |one| one.step).is_ok();

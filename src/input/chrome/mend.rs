@@ -76,12 +76,12 @@ impl<'a> Mender<'a> {
     }
 
     pub fn member(&mut self, depth: usize) -> Option<()> {
-        if self.peek()? != b'"' {
+        if self.skip_to_token()? != b'"' {
             return None;
         }
         self.string(Place::Key)?;
         // A key ends only at a quote that a colon follows, so this passes that colon.
-        self.peek()?;
+        self.skip_to_token()?;
         self.at += 1;
         self.out.push(b':');
         self.value(Place::Member, depth)
@@ -101,7 +101,7 @@ impl<'a> Mender<'a> {
         let mut is_first = true;
         loop {
             let mut commas = 0;
-            while self.peek()? == b',' {
+            while self.skip_to_token()? == b',' {
                 self.at += 1;
                 commas += 1;
             }
@@ -124,7 +124,7 @@ impl<'a> Mender<'a> {
     }
 
     fn value(&mut self, place: Place, depth: usize) -> Option<()> {
-        match self.peek()? {
+        match self.skip_to_token()? {
             b',' | b'}' if place == Place::Member && self.ends_value(self.at, place) => {
                 self.fix(Problem::EmptyValue);
                 self.out.extend_from_slice(b"null");
@@ -203,11 +203,14 @@ impl<'a> Mender<'a> {
     /// Reads the string with escapes, unless reading it without them explains it better.
     fn best_string_end(&self, place: Place) -> Option<(StringEnd, Backslashes)> {
         let escaped = self.string_end(place, Backslashes::Escape);
+        if let Some(end) = escaped
+            && !end.has_bad_escape
+            && end.inner_quotes == 0
+        {
+            return Some((end, Backslashes::Escape));
+        }
         // One bad escape shows that the writer escaped nothing, so then `\n` is two characters.
         let has_valid_escapes = escaped.is_some_and(|end| !end.has_bad_escape);
-        if has_valid_escapes && escaped?.inner_quotes == 0 {
-            return Some((escaped?, Backslashes::Escape));
-        }
         match self.string_end(place, Backslashes::Literal) {
             // A path such as `C:\temp\` has valid escapes too, and one of them swallows its end.
             Some(end) if !has_valid_escapes || end.inner_quotes == 0 => {
@@ -242,10 +245,13 @@ impl<'a> Mender<'a> {
                 b'}' | b']' => open_brackets -= 1,
                 b'"' => {
                     if self.ends_value(here.at + 1, place) {
-                        if here.inner_quotes == 0 || (!here.is_quoting && open_brackets == 0) {
+                        let is_balanced = !here.is_quoting && open_brackets == 0;
+                        if here.inner_quotes == 0 || is_balanced {
                             return Some(here);
                         }
-                        if fallback.is_none_or(|earlier| earlier.is_quoting && !here.is_quoting) {
+                        let is_better_fallback =
+                            fallback.is_none_or(|earlier| earlier.is_quoting && !here.is_quoting);
+                        if is_better_fallback {
                             fallback = Some(here);
                             limit = self.bytes.len().min(here.at + LOOKAHEAD);
                         }
@@ -275,7 +281,7 @@ impl<'a> Mender<'a> {
                 None | Some(b',' | b'}') => true,
                 Some(_) => KEY.is_match(&self.bytes[second..]),
             },
-            // The comma before the next key may be missing.
+            // The comma before the next key may be missing, but then a blank parts the two.
             (Place::Member, Some(b'"')) => first > at && KEY.is_match(&self.bytes[first..]),
             (Place::Element, Some(b',')) => true,
             _ => false,
@@ -287,9 +293,9 @@ impl<'a> Mender<'a> {
     fn follows_close(&self, at: usize) -> bool {
         for &byte in self.bytes.iter().skip(at).take(limits::JSON_DEPTH) {
             if byte != b'}' && byte != b']' {
-                return byte == b','
-                    || byte == b'{'
-                    || (is_blank(byte) && !is_blank(self.bytes[at]));
+                // As in `}} {`, where the comma between two events is missing.
+                let is_blank_after_bracket = is_blank(byte) && !is_blank(self.bytes[at]);
+                return byte == b',' || byte == b'{' || is_blank_after_bracket;
             }
         }
         true
@@ -315,7 +321,7 @@ impl<'a> Mender<'a> {
         }
     }
 
-    fn peek(&mut self) -> Option<u8> {
+    fn skip_to_token(&mut self) -> Option<u8> {
         loop {
             let next = self.after_blanks(self.at);
             if next == self.at {
@@ -346,7 +352,10 @@ fn write_keeping_escapes(text: &[u8], out: &mut Vec<u8>) {
     let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => out.extend([byte].into_iter().chain(bytes.next())),
+            b'\\' => {
+                out.push(byte);
+                out.extend(bytes.next());
+            }
             b'"' => out.extend_from_slice(b"\\\""),
             0..b' ' => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
             _ => out.push(byte),

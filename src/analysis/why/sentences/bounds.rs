@@ -66,11 +66,15 @@ impl Facts<'_> {
         let unknown = self.makeup.share(kinds_of(Bound::Unknown));
         if self.has_unknown_device {
             "the trace has a device that tracebraid does not know, and the host may be waiting for it".into()
+        } else if self.makeup.shares.is_empty() {
+            "the steps have no length".into()
         } else if unknown >= 2.0 * NOTABLE {
             format!(
                 "{} of the critical path was not recorded or is not explained",
                 percent(unknown)
             )
+        } else if missing_share(self.gpus) < 2.0 * NOTABLE {
+            "nearly all of the critical path is on the host, outside all recorded events".into()
         } else {
             format!(
                 "kernels are missing for {} of the GPU's time, and the host's waits for them may be too",
