@@ -130,7 +130,17 @@ impl DatasetFlags {
 
     /// Loads the inputs, and says what there is to say about them.
     pub fn load(&self) -> anyhow::Result<Dataset> {
-        let dataset = Dataset::load(&self.inputs.paths, &self.settings()?)?;
+        self.load_with(self.settings()?)
+    }
+
+    /// The same, leaving room for the graphs of the critical path if `is_explained`.
+    pub fn load_to_explain(&self, is_explained: bool) -> anyhow::Result<Dataset> {
+        let answer_share = if is_explained { why::GRAPH_SHARE } else { 0.0 };
+        self.load_with(Settings { answer_share, ..self.settings()? })
+    }
+
+    fn load_with(&self, settings: Settings) -> anyhow::Result<Dataset> {
+        let dataset = Dataset::load(&self.inputs.paths, &settings)?;
         console::tell(dataset.notices());
         Ok(dataset)
     }
@@ -200,7 +210,7 @@ impl TimelineFlags {
 pub struct ExplainFlag {
     /// Put the findings of `why` and the critical path at the top of the timeline
     #[arg(long)]
-    explain: bool,
+    pub explain: bool,
 }
 
 impl ExplainFlag {

@@ -42,7 +42,7 @@ impl Report {
             backward: self.backward,
             event: self.event,
         };
-        let dataset = self.dataset.load()?;
+        let dataset = self.dataset.load_to_explain(true)?;
         let inputs = dataset.intake.files.iter().chain([&self.categories.rules]);
         guard::refuse_input(&self.output, inputs)?;
         guard::refuse_recording(&self.output, self.replace.force)?;

@@ -21,7 +21,7 @@ pub struct Why {
 
 impl Why {
     pub fn run(self) -> anyhow::Result<()> {
-        let result = why::run(&self.dataset.load()?)?;
+        let result = why::run(&self.dataset.load_to_explain(true)?)?;
         self.result.print(&result, terminal::why::write)
     }
 }

@@ -169,7 +169,12 @@ fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Resul
     let room = WAVE_BYTES.max(settings.held_bytes.unwrap_or(0));
     let waves = split_into_waves(items.iter().map(|item| item.weight), room);
     // What is in memory all at once anyway gains nothing from a trip to the disk.
-    let default_budget = if waves.len() == 1 { usize::MAX } else { HELD_BYTES };
+    let default_budget = if waves.len() == 1 {
+        usize::MAX
+    } else {
+        let all: f64 = items.iter().map(|item| item.weight as f64).sum();
+        HELD_BYTES.saturating_sub((all * settings.answer_share) as usize)
+    };
     let store = Store::new(settings.held_bytes.unwrap_or(default_budget));
     let counter = settings.observer.begin(Stage::Reading, items.len())?;
 

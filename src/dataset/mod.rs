@@ -45,6 +45,8 @@ pub struct Settings {
     pub keep_going: bool,
     /// The memory for sources that wait for their turn; the rest wait on disk.
     pub held_bytes: Option<usize>,
+    /// The share of the sources' size that the question will keep for itself. So much less is held.
+    pub answer_share: f64,
     pub observer: Observer,
 }
 

@@ -34,8 +34,19 @@ impl Dataset {
         chosen: &[usize],
         analyse: impl Fn(usize, View) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let counter = self.observer.begin(Stage::Processing, chosen.len())?;
         let mut results = Vec::with_capacity(chosen.len());
+        self.visit(chosen, analyse, |result| results.push(result))?;
+        Ok(results)
+    }
+
+    /// Like [`Self::map_some`], but `gather` takes each result as soon as its wave is done.
+    pub fn visit<T: Send>(
+        &self,
+        chosen: &[usize],
+        analyse: impl Fn(usize, View) -> Result<T> + Sync,
+        mut gather: impl FnMut(T),
+    ) -> Result<()> {
+        let counter = self.observer.begin(Stage::Processing, chosen.len())?;
         let weights = chosen.iter().map(|&index| self.parked[index].weight());
         for wave in split_into_waves(weights, WAVE_BYTES) {
             // Each source is a task of its own, since their sizes differ widely.
@@ -47,10 +58,10 @@ impl Dataset {
             });
             // All are collected first, so that the error does not depend on which thread was faster.
             for outcome in outcomes.collect::<Vec<Result<T>>>() {
-                results.push(outcome?);
+                gather(outcome?);
             }
         }
-        Ok(results)
+        Ok(())
     }
 
     /// All sources at once, whatever memory that takes.

@@ -62,10 +62,18 @@ impl Input<'_> {
 }
 
 pub fn inputs(args: &[u8]) -> Vec<Input<'_>> {
-    let list = |key| json::elements(json::get(args, key).unwrap_or_default());
-    let mut values = list("Concrete Inputs");
+    let [mut type_names, mut shapes, mut values] = [&[][..]; 3];
+    for (key, list) in json::members(args) {
+        match key {
+            b"Input type" => type_names = list,
+            b"Input Dims" => shapes = list,
+            b"Concrete Inputs" => values = list,
+            _ => {}
+        }
+    }
+    let mut values = json::elements(values);
     let mut inputs = Vec::new();
-    for (type_name, shape) in list("Input type").zip(list("Input Dims")) {
+    for (type_name, shape) in json::elements(type_names).zip(json::elements(shapes)) {
         let value = values.next().map(json::text).unwrap_or_default();
         inputs.push(Input { type_name: json::text(type_name), shape, value });
     }

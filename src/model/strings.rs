@@ -5,7 +5,7 @@ use std::ops::Index;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use hashbrown::{HashMap, HashTable};
 
 /// A handle into one [`Strings`]. The default is the empty string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
@@ -27,6 +27,8 @@ pub struct Strings {
     bounds: Vec<usize>,
     /// Every symbol but the empty one, found by the hash of its text.
     symbols: HashTable<Symbol>,
+    /// The short ones once more. They are most of all lookups, and these need no call of `memcmp`.
+    short_symbols: HashMap<Short, Symbol, RandomState>,
     hasher: RandomState,
 }
 
@@ -36,8 +38,37 @@ impl Default for Strings {
             text: String::new(),
             bounds: vec![0, 0],
             symbols: HashTable::with_capacity(100),
+            short_symbols: HashMap::default(),
             hasher: RandomState::default(),
         }
+    }
+}
+
+/// A text of 1 to 15 bytes, as a number that no other text has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Short(u128);
+
+impl Short {
+    /// The two halves may overlap, which the length tells.
+    #[inline(always)]
+    fn of(bytes: &[u8]) -> Option<Self> {
+        let length = bytes.len();
+        let (front, back) = match length {
+            1..4 => (
+                u64::from(bytes[0]),
+                u64::from(u16::from_le_bytes([bytes[length / 2], bytes[length - 1]])),
+            ),
+            4..8 => (
+                u32::from_le_bytes(*bytes.first_chunk()?).into(),
+                u32::from_le_bytes(*bytes.last_chunk()?).into(),
+            ),
+            8..16 => (
+                u64::from_le_bytes(*bytes.first_chunk()?),
+                u64::from_le_bytes(*bytes.last_chunk()?) >> 8,
+            ),
+            _ => return None,
+        };
+        Some(Self(u128::from(front) << 64 | u128::from(back << 8 | length as u64)))
     }
 }
 
@@ -56,6 +87,13 @@ impl Strings {
     /// For bytes known to be UTF-8; only a new string pays for the check.
     #[inline(always)]
     pub fn intern_utf8(&mut self, bytes: &[u8]) -> Symbol {
+        match Short::of(bytes).and_then(|short| self.short_symbols.get(&short)) {
+            Some(&known) => known,
+            None => self.intern_by_text(bytes),
+        }
+    }
+
+    fn intern_by_text(&mut self, bytes: &[u8]) -> Symbol {
         if bytes.is_empty() {
             return Symbol::EMPTY;
         }
@@ -76,7 +114,8 @@ impl Strings {
         let symbol = Symbol(self.bounds.len() as u32 - 1);
         self.text.push_str(&String::from_utf8_lossy(bytes));
         self.bounds.push(self.text.len());
-        let Self { text, bounds, symbols, hasher } = self;
+        self.short_symbols.extend(Short::of(bytes).map(|short| (short, symbol)));
+        let Self { text, bounds, symbols, hasher, .. } = self;
         symbols.insert_unique(hash(hasher, bytes), symbol, |known| {
             hash(hasher, &text.as_bytes()[bounds[known.index()]..bounds[known.index() + 1]])
         });
@@ -94,7 +133,7 @@ impl Strings {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.text.len() + self.bounds.len() * 32
+        self.text.len() + self.bounds.len() * 32 + self.short_symbols.allocation_size()
     }
 }
 
@@ -103,5 +142,28 @@ impl Index<Symbol> for Strings {
 
     fn index(&self, symbol: Symbol) -> &str {
         &self.text[self.bounds[symbol.index()]..self.bounds[symbol.index() + 1]]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_that_differ_in_one_byte_or_in_length_have_different_symbols() {
+        let mut texts = Vec::new();
+        for length in 0..20 {
+            texts.push(vec![b'a'; length]);
+            for place in 0..length {
+                texts.push(vec![b'a'; length]);
+                texts.last_mut().unwrap()[place] = 0;
+            }
+        }
+        let mut strings = Strings::default();
+        for _ in 0..2 {
+            for (index, text) in texts.iter().enumerate() {
+                assert_eq!(strings.intern_utf8(text).index(), index, "{text:?}");
+            }
+        }
     }
 }

@@ -49,15 +49,15 @@ pub struct Node {
     pub end: Nanos,
     pub work: Work,
     pub gap: Gap,
-    /// The source's place in the dataset.
-    pub source: u32,
     /// The event that it stands for. It means nothing for moments and for host work.
     pub slice: SliceId,
     first_edge: u32,
-    edge_count: u32,
+    edge_count: u16,
 }
 
+/// A large job has millions, so padding matters.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
 struct Edge {
     from: NodeId,
     slack: Nanos,
@@ -78,6 +78,8 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// A node's edges lie together, and the one that it waited for last comes first.
     edges: Vec<Edge>,
+    /// From each of these nodes on, they are of the source at this place in the dataset.
+    sources: Vec<(NodeId, u32)>,
 }
 
 impl Node {
@@ -86,7 +88,7 @@ impl Node {
     }
 
     fn edges(&self) -> Range<usize> {
-        self.first_edge as usize..(self.first_edge + self.edge_count) as usize
+        self.first_edge as usize..self.first_edge as usize + usize::from(self.edge_count)
     }
 }
 
@@ -101,13 +103,15 @@ impl std::ops::Index<NodeId> for Graph {
 impl Graph {
     pub fn add(&mut self, work: Work, source: usize, slice: SliceId, time: Interval) -> NodeId {
         assert!(time.start <= time.end);
+        if self.sources.last().is_none_or(|&(_, last)| last as usize != source) {
+            self.sources.push((self.nodes.len() as NodeId, source as u32));
+        }
         self.nodes.push(Node {
             ready: time.start,
             start: time.start,
             end: time.end,
             work,
             gap: Gap::Handover,
-            source: source as u32,
             slice,
             first_edge: 0,
             edge_count: 0,
@@ -117,6 +121,12 @@ impl Graph {
 
     pub fn add_moment(&mut self, source: usize, time: Nanos) -> NodeId {
         self.add(Work::Moment, source, SliceId::new(0, 0), Interval { start: time, end: time })
+    }
+
+    /// The place in the dataset of a node's source.
+    pub fn source_of(&self, id: NodeId) -> usize {
+        let after = self.sources.partition_point(|&(first, _)| first <= id);
+        self.sources[after - 1].1 as usize
     }
 
     /// For a node on the same clock as the one that waits.
@@ -135,7 +145,8 @@ impl Graph {
         node.ready = awaited[last].until.min(node.end);
         node.start = node.start.max(node.ready);
         node.first_edge = self.edges.len() as u32;
-        node.edge_count = awaited.len() as u32;
+        // Past so many, the rest could only hold up a replay, and are not needed for the path.
+        node.edge_count = u16::try_from(awaited.len()).unwrap_or(u16::MAX);
         self.edges.push(Edge { from: awaited[last].node, slack: Nanos::ZERO });
         let latest_ready = node.start - (node.start - node.ready).min(HANDOVER);
         for (index, other) in awaited.iter().enumerate() {
@@ -161,28 +172,27 @@ impl Graph {
         self.edges[self[id].edges()].first().map(|edge| edge.from)
     }
 
-    pub fn reserve_for<'g>(&mut self, parts: impl Iterator<Item = &'g Self> + Clone) {
-        // Joining the parts adds a few nodes and edges, and growing by doubling would waste much.
-        let with_room = |count: usize| count + count / 8;
-        self.nodes.reserve_exact(with_room(parts.clone().map(|part| part.nodes.len()).sum()));
-        self.edges.reserve_exact(with_room(parts.map(|part| part.edges.len()).sum()));
-    }
-
-    /// Adds another graph, later by `shift`. Returns what is added to its ids.
-    pub fn append(&mut self, other: Self, shift: Nanos) -> NodeId {
+    /// Adds another graph, and returns the ids that its nodes have here.
+    pub fn append(&mut self, other: Self) -> Range<NodeId> {
         let base = self.nodes.len() as NodeId;
         let edge_base = self.edges.len() as u32;
-        for node in other.nodes {
-            self.nodes.push(Node {
-                ready: node.ready + shift,
-                start: node.start + shift,
-                end: node.end + shift,
-                first_edge: node.first_edge + edge_base,
-                ..node
-            });
-        }
+        self.nodes.extend(
+            other
+                .nodes
+                .iter()
+                .map(|node| Node { first_edge: node.first_edge + edge_base, ..*node }),
+        );
         self.edges.extend(other.edges.iter().map(|edge| Edge { from: edge.from + base, ..*edge }));
-        base
+        self.sources.extend(other.sources.iter().map(|&(first, source)| (first + base, source)));
+        base..self.nodes.len() as NodeId
+    }
+
+    pub fn shift(&mut self, ids: Range<NodeId>, by: Nanos) {
+        for node in &mut self.nodes[ids.start as usize..ids.end as usize] {
+            node.ready += by;
+            node.start += by;
+            node.end += by;
+        }
     }
 
     /// The nodes, each after all that it waits for. A wrong inference can close a circle; the edge
@@ -216,17 +226,17 @@ impl Graph {
         order: &[NodeId],
         savings: impl Iterator<Item = &'s Saving>,
     ) -> Vec<Nanos> {
-        let mut saved = vec![Nanos::ZERO; self.nodes.len()];
-        for &(id, saving) in savings {
-            saved[id as usize] += saving;
-        }
+        // Until a node's turn comes, its entry holds what it saves itself.
         let mut delays = vec![Nanos::ZERO; self.nodes.len()];
+        for &(id, saving) in savings {
+            delays[id as usize] = (delays[id as usize] - saving).max(-self[id].time().length());
+        }
         for &id in order {
-            let node = &self[id];
-            let inherited =
-                self.edges[node.edges()].iter().map(|edge| delays[edge.from as usize] - edge.slack);
-            let saving = saved[id as usize].min(node.end - node.start);
-            delays[id as usize] = inherited.max().unwrap_or_default() - saving;
+            let inherited = self.edges[self[id].edges()]
+                .iter()
+                .map(|edge| delays[edge.from as usize] - edge.slack);
+            let inherited = inherited.max().unwrap_or_default();
+            delays[id as usize] += inherited;
         }
         delays
     }

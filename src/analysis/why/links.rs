@@ -42,13 +42,20 @@ struct Transfer<'a> {
     length: Nanos,
 }
 
+/// One group's transfers of one class.
+struct GroupTransfers<'t> {
+    ranks: &'t Vec<u32>,
+    transfers: &'t [Transfer<'t>],
+    usual: Nanos,
+}
+
 pub fn find_slow_links(web: &Web, dataset: &Dataset) -> Vec<SlowLink> {
     let mut links: BTreeMap<Vec<u32>, SlowLink> = BTreeMap::new();
     for (class, groups) in transfers_by_class(web, dataset) {
         // Without sizes, only groups that transfer equally often are taken to do the same, and one
         // other group is not proof enough.
         let is_sized = class.size != Size::Unknown;
-        let mut alike: BTreeMap<usize, Vec<(&Vec<u32>, &[Transfer], Nanos)>> = BTreeMap::new();
+        let mut alike: BTreeMap<usize, Vec<GroupTransfers>> = BTreeMap::new();
         for (ranks, transfers) in
             groups.iter().filter(|(_, transfers)| transfers.len() >= FEWEST_TRANSFERS)
         {
@@ -57,11 +64,11 @@ pub fn find_slow_links(web: &Web, dataset: &Dataset) -> Vec<SlowLink> {
             alike
                 .entry(if is_sized { 0 } else { transfers.len() })
                 .or_default()
-                .push((ranks, transfers, usual));
+                .push(GroupTransfers { ranks, transfers, usual });
         }
         for groups in alike.values().filter(|groups| is_sized || groups.len() > 2) {
-            let others = OthersMedian::new(groups.iter().map(|&(.., usual)| usual));
-            for &(ranks, transfers, usual) in groups {
+            let others = OthersMedian::new(groups.iter().map(|group| group.usual));
+            for &GroupTransfers { ranks, transfers, usual } in groups {
                 let Some(typical) = others.without(usual) else { continue };
                 if usual <= typical.times(SLOW_RATIO) {
                     continue;

@@ -73,13 +73,16 @@ use std::ops::Range;
 pub use explanation::explain;
 pub use results::*;
 
-use crate::dataset::Dataset;
-use crate::derive::sources_by_run;
+use crate::dataset::{Dataset, View};
+use crate::derive::{Match, sources_by_run};
 use crate::error::{Error, Result};
 use crate::model::Summary;
 use inquiry::{Inquiry, reply, requests_of};
 use rank::Rank;
 use web::Web;
+
+/// About what the graphs of a trace of mostly kernels take, as a share of the trace.
+pub const GRAPH_SHARE: f64 = 0.125;
 
 pub fn run(dataset: &Dataset) -> Result<WhyResult> {
     let result = analyse(dataset)?;
@@ -98,19 +101,25 @@ pub fn analyse(dataset: &Dataset) -> Result<WhyResult> {
     let runs = sources_by_run(&dataset.sources);
     let chosen: Vec<usize> =
         runs.iter().flat_map(|run| ranks_among(&dataset.sources, run.clone())).collect();
-    let ranks = dataset
-        .map_some(&chosen, |source, view| Ok(Rank::new(view, &dataset.sources[source], source)))?;
+    let mut webs: Vec<Web> = Vec::new();
+    let graph_of = |source, view: View| Ok(Rank::new(view, &dataset.sources[source], source));
+    dataset.visit(&chosen, graph_of, |(rank, graph)| {
+        let run = dataset.sources[rank.source].source.run;
+        if webs.last().is_none_or(|web| web.run != run) {
+            webs.push(Web::new(run));
+        }
+        webs.last_mut().expect("the run has a web").add_rank(rank, graph);
+    })?;
 
-    let mut ranks = ranks.into_iter().peekable();
-    let mut matches = &dataset.matching.matches[..];
+    let matches = &dataset.matching.matches;
+    let run_of = |found: &Match| dataset.sources[found.members[0].source()].source.run;
     let mut inquiries = Vec::new();
-    for run in runs {
-        let count = matches.partition_point(|found| found.members[0].source() < run.end);
-        let of_run = matches.split_off(..count).expect("the count is within them");
-        let own: Vec<Rank> =
-            std::iter::from_fn(|| ranks.next_if(|rank| rank.source < run.end)).collect();
-        if own.iter().any(|rank| rank.steps.iter().any(|step| step.is_in_scope)) {
-            inquiries.push(Inquiry::new(Web::new(dataset, own, of_run), dataset));
+    for mut web in webs {
+        if web.ranks.iter().any(|rank| rank.steps.iter().any(|step| step.is_in_scope)) {
+            let first = matches.partition_point(|found| run_of(found) < web.run);
+            let end = matches.partition_point(|found| run_of(found) <= web.run);
+            web.join(dataset, &matches[first..end]);
+            inquiries.push(Inquiry::new(web, dataset));
         }
     }
 

@@ -45,7 +45,7 @@ pub fn walk(web: &Web, step: &Step) -> Vec<Stretch> {
     let mut visited = HashSet::default();
     while path.remaining > Nanos::ZERO {
         let node = &web.graph[id];
-        let source = node.source as usize;
+        let source = web.graph.source_of(id);
         let (kind, slice) = match node.work {
             Work::Moment | Work::Host => (SegmentKind::Host, None),
             Work::Sync => (SegmentKind::Sync, Some(node.slice)),

@@ -18,7 +18,6 @@ use crate::model::{Interval, Kind, Phase, Shape, SliceId, Summary, Trace};
 pub struct Rank {
     /// The source's place in the dataset.
     pub source: usize,
-    pub graph: Graph,
     pub steps: Vec<RankStep>,
     /// The node of the arrival at each of the summary's collectives. The transfer's is the next.
     pub arrivals: Vec<Option<NodeId>>,
@@ -46,7 +45,8 @@ pub struct RankStep {
 }
 
 impl Rank {
-    pub fn new(view: View, summary: &Summary, source: usize) -> Self {
+    /// The ids in a rank are those of the graph that comes with it.
+    pub fn new(view: View, summary: &Summary, source: usize) -> (Self, Graph) {
         let trace = view.trace;
         let mut graph = Graph::default();
         let host = Host::new(trace);
@@ -91,7 +91,7 @@ impl Rank {
         let communication = tasks.all.iter().filter(|task| task.is_communication);
         let arrival_at: HashMap<SliceId, NodeId> =
             communication.map(|task| (task.slice, task.first)).collect();
-        Self {
+        let rank = Self {
             source,
             steps,
             arrivals: summary
@@ -104,8 +104,8 @@ impl Rank {
             has_host_events: !host.tracks.is_empty(),
             has_gpu_work: trace.gpu_work().next().is_some(),
             has_unknown_device: has_unknown_device(trace, &host),
-            graph,
-        }
+        };
+        (rank, graph)
     }
 }
 

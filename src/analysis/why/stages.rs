@@ -53,11 +53,11 @@ impl Stage<'_> {
 
 /// For each stage, what to add to its times beside its entry in `shifts`. Between two machines,
 /// the quickest hand-over takes as long forward as backward; half the difference is an error.
-pub fn clock_errors(stages: &[(Stage, &Graph)], shifts: &[Nanos]) -> Vec<Nanos> {
+pub fn clock_errors(stages: &[Stage], graph: &Graph, shifts: &[Nanos]) -> Vec<Nanos> {
     let mut errors = vec![Nanos::ZERO; stages.len()];
     for index in 1..stages.len() {
-        let (earlier, earlier_graph) = &stages[index - 1];
-        let (later, later_graph) = &stages[index];
+        let earlier = &stages[index - 1];
+        let later = &stages[index];
         errors[index] = errors[index - 1];
         if earlier.host == later.host {
             continue;
@@ -68,9 +68,9 @@ pub fn clock_errors(stages: &[(Stage, &Graph)], shifts: &[Nanos]) -> Vec<Nanos> 
         for (key, node) in later.nodes_by_pass() {
             let Some(&other) = before.get(&key) else { continue };
             if key.1.is_backward {
-                backward = backward.min(earlier_graph[other].start - later_graph[node].end);
+                backward = backward.min(graph[other].start - graph[node].end);
             } else {
-                forward = forward.min(later_graph[node].start - earlier_graph[other].end);
+                forward = forward.min(graph[node].start - graph[other].end);
             }
         }
         if forward != Nanos::MAX && backward != Nanos::MAX {

@@ -15,7 +15,6 @@ pub struct Web<'a> {
     pub run: u32,
     /// Its times are on the clock that the run shares.
     pub graph: Graph,
-    /// Their own graphs have been taken out.
     pub ranks: Vec<Rank>,
     /// One for each of `ranks`.
     pub joints: Vec<Joint>,
@@ -51,52 +50,56 @@ pub struct Step {
 }
 
 impl<'a> Web<'a> {
-    /// `ranks` are in the order of their sources, and `matches` are the run's.
-    pub fn new(dataset: &Dataset, ranks: Vec<Rank>, matches: &'a [Match]) -> Self {
-        let mut web = Self {
-            run: dataset.sources[ranks[0].source].source.run,
+    pub fn new(run: u32) -> Self {
+        Self {
+            run,
             graph: Graph::default(),
-            ranks,
+            ranks: Vec::new(),
             joints: Vec::new(),
             steps: Vec::new(),
             matches: Vec::new(),
             common_transfers: Vec::new(),
-        };
-        web.append_ranks(dataset);
-        for found in matches.iter().filter(|found| found.members.len() > 1) {
-            web.join_collective(dataset, found);
         }
-        web.join_steps();
-        web
     }
 
-    fn append_ranks(&mut self, dataset: &Dataset) {
+    /// Ranks are added in the order of their sources.
+    pub fn add_rank(&mut self, rank: Rank, graph: Graph) {
+        let nodes = self.graph.append(graph);
+        self.joints.push(Joint { nodes, shift: Nanos::ZERO, awaited_in: BTreeMap::new() });
+        self.ranks.push(rank);
+    }
+
+    /// Once all ranks are there. `matches` are the run's.
+    pub fn join(&mut self, dataset: &Dataset, matches: &'a [Match]) {
+        self.put_on_one_clock(dataset);
+        for found in matches.iter().filter(|found| found.members.len() > 1) {
+            self.join_collective(dataset, found);
+        }
+        self.join_steps();
+    }
+
+    /// A pipeline's stages are linked here too, since their jobs are what tells their clocks.
+    fn put_on_one_clock(&mut self, dataset: &Dataset) {
         let mut shifts: Vec<Nanos> = self
             .ranks
             .iter()
             .map(|rank| dataset.matching.correction(&dataset.sources, rank.source))
             .collect();
-        let is_pipeline = self.ranks.iter().all(|rank| !rank.jobs.is_empty());
-        if is_pipeline {
-            let apart: Vec<_> =
-                self.ranks.iter().map(|rank| (stage_of(dataset, rank, 0), &rank.graph)).collect();
-            let errors = stages::clock_errors(&apart, &shifts);
+        let mut stages: Vec<Stage> = Vec::new();
+        if self.ranks.iter().all(|rank| !rank.jobs.is_empty()) {
+            for (rank, joint) in self.ranks.iter().zip(&self.joints) {
+                stages.push(stage_of(dataset, rank, joint.nodes.start));
+            }
+            let errors = stages::clock_errors(&stages, &self.graph, &shifts);
             for (shift, error) in shifts.iter_mut().zip(errors) {
                 *shift += error;
             }
         }
-        self.graph.reserve_for(self.ranks.iter().map(|rank| &rank.graph));
-        for (rank, shift) in self.ranks.iter_mut().zip(shifts) {
-            let base = self.graph.append(std::mem::take(&mut rank.graph), shift);
-            let nodes = base..self.graph.nodes.len() as NodeId;
-            self.joints.push(Joint { nodes, shift, awaited_in: BTreeMap::new() });
+        for (joint, shift) in self.joints.iter_mut().zip(shifts) {
+            joint.shift = shift;
+            self.graph.shift(joint.nodes.clone(), shift);
         }
-        if is_pipeline {
-            let joined = self.ranks.iter().zip(&self.joints);
-            let stages: Vec<Stage> =
-                joined.map(|(rank, joint)| stage_of(dataset, rank, joint.nodes.start)).collect();
-            stages::link(&stages, &mut self.graph);
-        }
+        stages::link(&stages, &mut self.graph);
     }
 
     /// The index of a source among the ranks, if it is one.
@@ -218,7 +221,7 @@ impl<'a> Web<'a> {
         let number = own[0].0.number;
         let phase = own.iter().map(|(step, _)| step.phase).fold(None, Phase::combine);
         let time = Interval { start: start.min(last.until), end: last.until };
-        let end = self.graph.add_moment(self.graph[last.node].source as usize, time.end);
+        let end = self.graph.add_moment(self.graph.source_of(last.node), time.end);
         self.graph.wait(end, &ends);
         Step {
             number,

@@ -43,6 +43,13 @@ struct Piece<'a> {
     strand: Strand<'a>,
 }
 
+/// What has been found of one group so far.
+struct Gathered<'a> {
+    size: Option<u32>,
+    /// For each member.
+    calls: Vec<Vec<Call<'a>>>,
+}
+
 /// The pieces of one group, and its size.
 type Choice = (Vec<usize>, Option<u32>);
 
@@ -56,7 +63,7 @@ pub fn groups<'a>(
     }
     let listed = ListedGroups::new(sources, run);
     // Each group is known by its lanes, and holds the calls of each.
-    let mut groups: IndexMap<Vec<usize>, (Option<u32>, Vec<Vec<Call>>)> = IndexMap::new();
+    let mut groups: IndexMap<Vec<usize>, Gathered> = IndexMap::new();
     let mut group_of_lane: HashMap<usize, usize> = HashMap::new();
     for pieces in cut_by_kind_and_size(lanes) {
         let mut search = Search::new(&listed, &pieces);
@@ -64,7 +71,8 @@ pub fn groups<'a>(
             if !piece.is_telling()
                 && let Some(&group) = group_of_lane.get(&piece.lane)
             {
-                let (members, (_, calls)) = groups.get_index_mut(group).expect("it was added");
+                let (members, Gathered { calls, .. }) =
+                    groups.get_index_mut(group).expect("it was added");
                 let place = members.binary_search(&piece.lane).expect("the lane is a member");
                 calls[place].extend(&piece.strand.calls);
                 search.is_taken[index] = true;
@@ -75,7 +83,8 @@ pub fn groups<'a>(
             members.sort_by_key(|&piece| pieces[piece].lane);
             let entry = groups.entry(members.iter().map(|&piece| pieces[piece].lane).collect());
             let group = entry.index();
-            let (_, calls) = entry.or_insert_with(|| (size, vec![Vec::new(); members.len()]));
+            let Gathered { calls, .. } =
+                entry.or_insert_with(|| Gathered { size, calls: vec![Vec::new(); members.len()] });
             for (place, &piece) in members.iter().enumerate() {
                 calls[place].extend(&pieces[piece].strand.calls);
                 group_of_lane.entry(pieces[piece].lane).or_insert(group);
@@ -84,7 +93,7 @@ pub fn groups<'a>(
     }
 
     let mut inferred = Vec::new();
-    for (members, (size, calls)) in groups {
+    for (members, Gathered { size, calls }) in groups {
         let strands: Vec<Strand> =
             members.iter().zip(calls).map(|(&lane, calls)| lanes[lane].with_calls(calls)).collect();
         let is_known = strands[0].is_on_host() && listed.has_only_one();

@@ -236,8 +236,8 @@ fn clear_partner(all: &[(Call, usize)], index: usize) -> Option<usize> {
     const NEIGHBOURS: usize = 8;
     let call = &all[index].0;
     let mut near = Vec::new();
-    for other in index.saturating_sub(NEIGHBOURS)..all.len().min(index + NEIGHBOURS + 1) {
-        let partner = &all[other].0;
+    let first = index.saturating_sub(NEIGHBOURS);
+    for (other, (partner, _)) in (first..=index + NEIGHBOURS).zip(&all[first..]) {
         if partner.member.source() != call.member.source()
             && call.could_be_with(partner)
             && call.time.distance(partner.time) == Nanos::ZERO

@@ -52,8 +52,9 @@ pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
     }
     let mut size = recorded_size(args, kind, trace.source.rank);
     if size == Size::Unknown && has_one_tensor(kind) {
+        let mut on_host = evidence().filter(|slice| !slice.kind.is_gpu_work());
         let bytes =
-            evidence().find_map(|slice| torch::inputs(&trace.args[slice.args]).first()?.bytes());
+            on_host.find_map(|slice| torch::inputs(&trace.args[slice.args]).first()?.bytes());
         size = bytes.map_or(Size::Unknown, Size::Whole);
     }
     let name = text("Process Group Name").into_owned();
