@@ -41,7 +41,10 @@ mod testing;
 mod text;
 
 pub use analysis::bandwidth::BandwidthQuery;
+pub use analysis::diff::DiffQuery;
 pub use analysis::layers::LayersQuery;
+pub use analysis::ops::{GroupBy, OpsQuery, SortBy};
+pub use analysis::replays::GraphCaptures;
 pub use analysis::report::ReportQuery;
 pub use analysis::rules::Rules;
 pub use analysis::steps::StepsQuery;

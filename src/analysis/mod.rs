@@ -5,8 +5,11 @@
 
 pub mod bandwidth;
 pub mod collectives;
+pub mod diff;
 pub mod info;
 pub mod layers;
+pub mod ops;
+pub mod replays;
 pub mod report;
 pub mod rules;
 pub mod statistics;

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Answer, Options, Recording, Selection, Source, WriteOptions};
 use crate::analysis::bandwidth::{self, BandwidthQuery};
+use crate::analysis::diff::{self, DiffQuery};
 use crate::analysis::layers::{self, LayersQuery};
+use crate::analysis::ops::{self, OpsQuery};
 use crate::analysis::report::{self, ReportQuery};
 use crate::analysis::steps::{self, StepsQuery};
 use crate::analysis::{collectives, info, why};
@@ -108,6 +110,41 @@ impl Dataset {
     /// If the sources hold no host or compute work, or no whole step is selected.
     pub fn why(&self) -> Result<Answer, Error> {
         Ok(Answer::new(&why::run(&self.0)?))
+    }
+
+    /// What each operator costs, in the tables `operators`, `kernels` and `memory`.
+    ///
+    /// ```
+    /// use tracebraid::{Dataset, OpsQuery, SortBy};
+    ///
+    /// let dataset = Dataset::load(["examples/kineto"], &Default::default())?;
+    /// let answer = dataset.ops(&OpsQuery::default().name("^aten::")?.sort_by(SortBy::Calls).top(5))?;
+    /// assert_eq!(answer.table("operators").unwrap().row_count(), 5);
+    /// # Ok::<(), tracebraid::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there are no operators and no GPU work, or no name matches.
+    pub fn ops(&self, query: &OpsQuery) -> Result<Answer, Error> {
+        Ok(Answer::new(&ops::run(&self.0, query)?))
+    }
+
+    /// What changed from this dataset to `after`, in the tables `changes`, `phases`, `operators`,
+    /// `kernels` and `modules`. The findings are the answer.
+    ///
+    /// ```
+    /// let dataset = tracebraid::Dataset::load(["examples/paddle"], &Default::default())?;
+    /// let answer = dataset.diff(&dataset, &Default::default())?;
+    /// assert_eq!(answer.table("changes").unwrap().row_count(), 0);
+    /// # Ok::<(), tracebraid::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the two have no steps of one kind, or one holds runs of different jobs.
+    pub fn diff(&self, after: &Self, query: &DiffQuery) -> Result<Answer, Error> {
+        Ok(Answer::new(&diff::run(&self.0, &after.0, query)?))
     }
 
     /// The rates in an NPKit dump, in the tables `events`, `tracks` and `longest`.

@@ -4,10 +4,14 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::analysis::bandwidth::BandwidthQuery;
+use crate::analysis::diff::DiffQuery;
 use crate::analysis::layers::LayersQuery;
+use crate::analysis::ops::{GroupBy, OpsQuery, SortBy};
+use crate::analysis::replays::GraphCaptures;
 use crate::analysis::report::ReportQuery;
 use crate::analysis::rules::Rules;
 use crate::analysis::steps::StepsQuery;
+use crate::error::Error;
 
 impl StepsQuery {
     /// Sorts GPU work into categories by these rules.
@@ -79,6 +83,77 @@ impl LayersQuery {
     #[must_use]
     pub fn context(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.context.push((key.into(), value.into()));
+        self
+    }
+
+    /// Counts the kernels of graph replays under the operators and modules of their capture.
+    #[must_use]
+    pub fn graph_captures(mut self, captures: &GraphCaptures) -> Self {
+        self.captures = captures.clone();
+        self
+    }
+}
+
+impl OpsQuery {
+    /// Chooses what a row is of.
+    #[must_use]
+    pub fn group_by(mut self, group_by: GroupBy) -> Self {
+        self.group_by = group_by;
+        self
+    }
+
+    /// Chooses what the rows are ordered by.
+    #[must_use]
+    pub fn sort_by(mut self, sort_by: SortBy) -> Self {
+        self.sort_by = sort_by;
+        self
+    }
+
+    /// Keeps only the rows whose name matches a regular expression.
+    ///
+    /// # Errors
+    ///
+    /// If the pattern is not one.
+    pub fn name(mut self, pattern: &str) -> Result<Self, Error> {
+        self.name =
+            Some(regex::Regex::new(pattern).map_err(|error| Error::request(error.to_string()))?);
+        Ok(self)
+    }
+
+    /// Keeps only the first rows.
+    #[must_use]
+    pub fn top(mut self, count: usize) -> Self {
+        self.top = Some(count);
+        self
+    }
+
+    /// Gives the device's peak for the types in use, in place of its datasheet's.
+    #[must_use]
+    pub fn peak_tflops(mut self, peak: f64) -> Self {
+        self.peak_tflops = Some(peak);
+        self
+    }
+
+    /// Gives the peak of the device's memory, in place of its datasheet's.
+    #[must_use]
+    pub fn peak_gb_per_s(mut self, peak: f64) -> Self {
+        self.peak_gb_per_s = Some(peak);
+        self
+    }
+
+    /// Counts the kernels of graph replays under the operators and modules of their capture.
+    #[must_use]
+    pub fn graph_captures(mut self, captures: &GraphCaptures) -> Self {
+        self.captures = captures.clone();
+        self
+    }
+}
+
+impl DiffQuery {
+    /// Counts the kernels of graph replays under the operators and modules of their capture.
+    #[must_use]
+    pub fn graph_captures(mut self, captures: &GraphCaptures) -> Self {
+        self.captures = captures.clone();
         self
     }
 }

@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 use regex::Regex;
 
 use super::{UsageError, console};
+use crate::analysis::replays::GraphCaptures;
 use crate::analysis::{Outcome, why};
 use crate::dataset::{Align, Dataset, Selection, Settings};
 use crate::derive::{ManualOffset, StepRule};
@@ -23,6 +24,12 @@ pub struct Inputs {
     /// Files, folders, globs, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: ReadingFlags,
+}
+
+#[derive(Args)]
+pub struct ReadingFlags {
     /// Start a step at each host event whose name matches; a numeric group numbers it
     #[arg(long, value_name = "REGEX", help_heading = "Reading")]
     step_marker: Option<Regex>,
@@ -59,7 +66,7 @@ pub struct Inputs {
     runs: Option<NumberSet>,
 }
 
-impl Inputs {
+impl ReadingFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let from_header = self.npkit_header.as_deref().map(EventIds::from_header).transpose()?;
         let npkit_ids = from_header.or_else(|| EventIds::preset(self.npkit_ids.as_deref()?));
@@ -124,7 +131,7 @@ impl DatasetFlags {
                 AlignFlag::Start => Align::Start,
             }),
             offsets: self.offset.clone(),
-            ..self.inputs.settings()?
+            ..self.inputs.reading.settings()?
         })
     }
 
@@ -219,6 +226,24 @@ impl ExplainFlag {
             settings.explain = Some(why::explain);
         }
         settings
+    }
+}
+
+#[derive(Args)]
+pub struct CaptureFlag {
+    /// Traces of the capture of CUDA graphs, which give replayed kernels their operators and modules
+    #[arg(long, value_name = "PATH")]
+    graph_captures: Vec<PathBuf>,
+}
+
+impl CaptureFlag {
+    pub fn load(&self) -> anyhow::Result<GraphCaptures> {
+        if self.graph_captures.is_empty() {
+            return Ok(GraphCaptures::default());
+        }
+        let captures = GraphCaptures::load(&self.graph_captures)?;
+        console::tell(captures.notices().to_vec());
+        Ok(captures)
     }
 }
 

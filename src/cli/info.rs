@@ -23,7 +23,7 @@ pub struct Info {
 
 impl Info {
     pub fn run(self) -> anyhow::Result<()> {
-        let settings = self.inputs.settings()?;
+        let settings = self.inputs.reading.settings()?;
         let dataset = Dataset::survey(&self.inputs.paths, &settings)?;
         let mut result = info::run(&dataset)?;
         put_flags(&mut result.warnings);

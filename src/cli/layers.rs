@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use super::flags::{DatasetFlags, ResultFlags};
+use super::flags::{CaptureFlag, DatasetFlags, ResultFlags};
 use super::{UsageError, console};
 use crate::analysis::Outcome;
 use crate::analysis::layers::{self, LayersQuery};
@@ -42,6 +42,8 @@ pub struct Layers {
     #[arg(long, value_name = "KEY=VALUE", requires = "by_step", value_parser = key_and_value)]
     context: Vec<(String, String)>,
     #[command(flatten)]
+    captures: CaptureFlag,
+    #[command(flatten)]
     dataset: DatasetFlags,
 }
 
@@ -70,6 +72,7 @@ impl Layers {
             depth: self.depth.map(NonZeroUsize::get),
             by_step: self.by_step,
             context: self.context,
+            captures: self.captures.load()?,
         };
         let dataset = self.dataset.load()?;
         if self.by_step && dataset.sources.len() > 1 {

@@ -4,12 +4,14 @@ mod bandwidth;
 mod collectives;
 mod console;
 mod convert;
+mod diff;
 mod flags;
 mod info;
 mod layers;
 mod merge;
 mod npkit;
 mod open;
+mod ops;
 mod paddle;
 mod report;
 mod steps;
@@ -53,6 +55,8 @@ enum Command {
     Open(open::Open),
     Info(info::Info),
     Why(why::Why),
+    Ops(ops::Ops),
+    Diff(diff::Diff),
     Steps(steps::Steps),
     Layers(layers::Layers),
     Bandwidth(bandwidth::Bandwidth),
@@ -74,10 +78,15 @@ enum Command {
 #[error("{0}")]
 struct UsageError(String);
 
+/// The command did its work, and a figure is past the limit that the user set.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct ThresholdPassed(String);
+
 /// Runs the `tracebraid` command, whose name is the first of `args`.
 ///
 /// It takes over the process: it sets up logging, the thread pool and the handling of signals.
-/// The status is 0 for done, 1 for failed and 2 for wrong usage.
+/// The status is 0 for done, 1 for failed, 2 for wrong usage and 3 for a threshold that was passed.
 ///
 /// ```
 /// let status = tracebraid::run_cli(["tracebraid", "info", "examples/paddle"]);
@@ -99,7 +108,13 @@ pub fn run_cli(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> E
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");
-            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+            if error.is::<UsageError>() {
+                ExitCode::from(2)
+            } else if error.is::<ThresholdPassed>() {
+                ExitCode::from(3)
+            } else {
+                ExitCode::FAILURE
+            }
         }
     }
 }
@@ -123,6 +138,8 @@ impl Cli {
             Command::Open(command) => command.run(),
             Command::Info(command) => command.run(),
             Command::Why(command) => command.run(),
+            Command::Ops(command) => command.run(),
+            Command::Diff(command) => command.run(),
             Command::Steps(command) => command.run(),
             Command::Layers(command) => command.run(),
             Command::Bandwidth(command) => command.run(),

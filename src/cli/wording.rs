@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth)Query|Align|Format)::(\w+)",
+        r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth|Ops|Diff)Query|Align|Format)::(\w+)",
     )
     .unwrap()
 });

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::model::Phase;
+use crate::model::{Phase, Role, Trace, TrackKind, step_at};
 
 /// What a marker's name says.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +25,16 @@ static VLLM: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SGLANG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^step\[([A-Z_0-9]+)(?: bs=(\d+))?").unwrap());
+
+/// vLLM gives the total, or the tokens of prompts and of generation. SGLang gives the tokens where
+/// they are not one for each request.
+static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
+        r"^execute_(\d+)_context|^execute_context_\d+\((\d+).*_generation_\d+\((\d+)",
+        r"|^step\[.* toks=(\d+)|^step\[\S+ bs=(\d+)",
+    ))
+    .unwrap()
+});
 
 pub const NUMBERED_FAMILIES: [Family; 2] =
     [|name| numbered(name, "ProfilerStep#"), |name| numbered(name, "ProfileStep#")];
@@ -61,6 +71,20 @@ fn sglang(name: &str) -> Option<Label> {
         _ => Some(Phase::Decode),
     };
     Some(Label { number: None, phase, requests: numbers(&found).next() })
+}
+
+/// For each of the trace's steps, the tokens in its batch, where a marker tells.
+pub fn tokens_by_step(trace: &Trace) -> Vec<Option<u64>> {
+    let mut tokens = vec![None; trace.steps.len()];
+    for (_, slice) in trace.slices_on(|track| track.kind == TrackKind::Thread) {
+        if slice.role == Role::StepMarker
+            && let Some(step) = step_at(&trace.steps, slice.start)
+            && let Some(found) = TOKENS.captures(trace.name(slice))
+        {
+            tokens[step].get_or_insert(numbers(&found).fold(0, u64::saturating_add));
+        }
+    }
+    tokens
 }
 
 /// A name that the user's `pattern` matches. It may still be a serving engine's marker.

@@ -106,6 +106,8 @@ fn host_role(name: &str) -> Role {
         Role::CommunicationCall
     } else if name.starts_with("aten::") {
         Role::Compute
+    } else if name == "[memory]" {
+        Role::Allocation
     } else if markers::is_marker(name) {
         Role::StepMarker
     } else if name.starts_with("autograd::engine::evaluate_function") || BACKWARD.is_match(name) {

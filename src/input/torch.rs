@@ -5,7 +5,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::model::{Kind, Nanos, Slice, SliceId, Trace, json};
+use super::graphs::launched_kernel;
+use crate::model::{Kind, Nanos, Role, Slice, SliceId, Trace, json};
 
 /// How Kineto starts the name of a module call.
 pub const MODULE_PREFIX: &str = "nn.Module: ";
@@ -17,6 +18,35 @@ pub fn module_class<'a>(trace: &'a Trace, call: &Slice) -> &'a str {
         Some((class, instance)) if instance.parse::<u64>().is_ok() => class,
         _ => name,
     }
+}
+
+/// Such as `Block_2`, for the third of its class to be called.
+pub fn module_instance<'a>(trace: &'a Trace, call: &Slice) -> &'a str {
+    trace.name(call).trim_start_matches(MODULE_PREFIX)
+}
+
+/// The name under which calls are summed. A marker's own name counts its step or its batch.
+pub fn summed_name<'a>(trace: &'a Trace, call: &Slice) -> Cow<'a, str> {
+    let name = trace.name(call);
+    match name.find(['#', '[', '_']) {
+        Some(end) if call.role == Role::StepMarker => format!("{}*", &name[..end]).into(),
+        _ => without_address(name),
+    }
+}
+
+/// A Python frame's name without its line, which any edit above it would change.
+pub fn without_line(name: &str) -> Cow<'_, str> {
+    if let Some((file, rest)) = name.split_once(".py(")
+        && let Some((_, function)) = rest.split_once(')')
+    {
+        return format!("{file}.py{function}").into();
+    }
+    name.into()
+}
+
+/// Whether a Python frame is of a function with a source file.
+pub fn has_source(frame: &str) -> bool {
+    !frame.starts_with("<built-in")
 }
 
 /// An operator's place in autograd's record.
@@ -35,9 +65,7 @@ pub fn autograd(trace: &Trace, operator: &Slice) -> Option<Autograd> {
 }
 
 pub fn has_shapes(trace: &Trace) -> bool {
-    trace.slices().any(|slice| {
-        slice.kind == Kind::Op && json::get(&trace.args[slice.args], "Input Dims").is_some()
-    })
+    trace.slices().any(|slice| slice.kind == Kind::Op && shapes(&trace.args[slice.args]).is_some())
 }
 
 /// One argument of an operator, as `record_shapes` has it.
@@ -51,6 +79,10 @@ pub struct Input<'a> {
 }
 
 impl Input<'_> {
+    pub fn sizes(&self) -> Option<Vec<u64>> {
+        json::elements(self.shape).map(json::number).collect()
+    }
+
     /// `None` unless it is a tensor of a known type.
     pub fn bytes(&self) -> Option<u64> {
         let mut bytes = DataType::named(&self.type_name)?.bytes;
@@ -59,6 +91,11 @@ impl Input<'_> {
         }
         Some(bytes)
     }
+}
+
+/// The shapes of an operator's arguments, as JSON.
+pub fn shapes(args: &[u8]) -> Option<&[u8]> {
+    json::get(args, "Input Dims")
 }
 
 pub fn inputs(args: &[u8]) -> Vec<Input<'_>> {
@@ -127,7 +164,7 @@ impl DataType {
 /// ROCm can give two threads' kernels one correlation id, but its launch calls name their kernels.
 /// Returns the true launch of each GPU event whose linked call names another kernel.
 pub fn launches_by_name(trace: &Trace) -> HashMap<SliceId, SliceId> {
-    let named_kernel = |call: SliceId| json::get_text(&trace.args[trace[call].args], "kernel");
+    let named_kernel = |call: SliceId| launched_kernel(trace, &trace[call]);
     let mut mislinked = Vec::new();
     let mut rightly_linked = HashSet::new();
     for flow in &trace.launches {

@@ -12,12 +12,13 @@ pub struct CallTree<'a> {
     /// By track, each made when it is first asked for.
     modules: Vec<OnceLock<Nesting<'a>>>,
     operators: Vec<OnceLock<Nesting<'a>>>,
+    frames: Vec<OnceLock<Nesting<'a>>>,
 }
 
 impl<'a> CallTree<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let unmade = || trace.tracks.iter().map(|_| OnceLock::new()).collect();
-        Self { trace, modules: unmade(), operators: unmade() }
+        Self { trace, modules: unmade(), operators: unmade(), frames: unmade() }
     }
 
     pub fn modules(&self, track: usize) -> &Nesting<'a> {
@@ -42,8 +43,24 @@ impl<'a> CallTree<'a> {
 
     /// The innermost module call around a slice.
     pub fn module_around(&self, id: SliceId) -> Option<SliceId> {
-        let index = self.modules(id.track()).enclosing(self.trace[id].interval()).next()?;
-        Some(SliceId::new(id.track(), index))
+        self.modules_around(id).next()
+    }
+
+    /// Innermost first. A module call counts as around itself.
+    pub fn modules_around(&self, id: SliceId) -> impl Iterator<Item = SliceId> {
+        let around = self.modules(id.track()).enclosing(self.trace[id].interval());
+        around.map(move |index| SliceId::new(id.track(), index))
+    }
+
+    /// The Python frames and module calls around a slice, innermost first.
+    pub fn frames_around(&self, id: SliceId) -> impl Iterator<Item = SliceId> {
+        let frames = self.frames[id.track()].get_or_init(|| {
+            let track = &self.trace.tracks[id.track()];
+            Nesting::new(track, |slice| matches!(slice.kind, Kind::Python | Kind::Module))
+        });
+        frames
+            .enclosing(self.trace[id].interval())
+            .map(move |index| SliceId::new(id.track(), index))
     }
 
     /// The operators and annotations around a slice, innermost first.

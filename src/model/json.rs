@@ -34,7 +34,12 @@ pub fn get_text<'a>(object: &'a [u8], key: &str) -> Option<Cow<'a, str>> {
 
 /// A member's number, quoted or not.
 pub fn get_number<T: FromStr>(object: &[u8], key: &str) -> Option<T> {
-    get_text(object, key)?.parse().ok()
+    number(get(object, key)?)
+}
+
+/// A number, quoted or not.
+pub fn number<T: FromStr>(value: &[u8]) -> Option<T> {
+    str::from_utf8(value).ok()?.trim_matches('"').parse().ok()
 }
 
 /// A value that a counter can show: a finite number, quoted or not.

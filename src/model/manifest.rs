@@ -10,6 +10,8 @@ use super::{Device, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, T
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
+/// Of the counters that a writer works out from allocations. A reader passes over them.
+pub const MEMORY_CATEGORY: &str = "tracebraid_memory";
 /// With more steps the key could outgrow what a reader takes; they are then found anew.
 const RECORDED_STEPS: usize = 200_000;
 

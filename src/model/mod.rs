@@ -28,7 +28,7 @@ pub use collective::{Collective, CollectiveKind, Group, Size};
 pub use diagnostics::{Diagnostic, Diagnostics, Position, Problem, Severity};
 pub use explanation::{Anchor, Explanation, NOTE_CATEGORY, Note, NoteRow, Target};
 pub use interval::{Cover, Interval};
-pub use manifest::{FORMAT_VERSION, Manifest, STEP_CATEGORY, TrackIdentity};
+pub use manifest::{FORMAT_VERSION, MEMORY_CATEGORY, Manifest, STEP_CATEGORY, TrackIdentity};
 pub use nesting::Nesting;
 pub use notice::{Notice, NoticeKind};
 pub use number_set::NumberSet;

@@ -86,6 +86,8 @@ pub enum Role {
     Waiting,
     /// A built-in function that waits for time to pass.
     Sleeping,
+    /// An instant at which memory was taken or given back.
+    Allocation,
     /// A producer's own mark around a step.
     StepMarker,
     /// A runtime call that replays a graph.

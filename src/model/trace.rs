@@ -95,6 +95,11 @@ impl Trace {
             })
     }
 
+    pub fn launch_of(&self, work: SliceId) -> Option<SliceId> {
+        let index = self.launches.binary_search_by_key(&work, |flow| flow.to).ok()?;
+        Some(self.launches[index].from)
+    }
+
     /// When `work` ran. A stream does one thing at a time, so work that is recorded as lasting over
     /// many later events has a wrong end, and is taken to end where the next one starts.
     pub fn clipped_time(&self, work: GpuWork) -> Interval {

@@ -11,6 +11,7 @@ pub mod guard;
 pub mod json_common;
 mod lanes;
 mod layout;
+mod memory_track;
 mod perfetto_json;
 mod perfetto_text;
 mod pftrace;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::memory_track;
 use super::{
     ChromeJson, Cut, Encoder, Format, Header, OutputFile, PerfettoJson, Pftrace, Piece, Sink, guard,
 };
@@ -31,7 +32,7 @@ pub struct WriteSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Written {
-    /// Slices, instants and counter samples, not counting the steps.
+    /// Slices, instants and counter samples, not counting the steps and the memory counters.
     pub slices: usize,
     /// Arrows of all kinds.
     pub arrows: usize,
@@ -74,16 +75,15 @@ pub fn write_timeline_to(
     outcome.written.steps = header.windows.len();
 
     let mut sink = Sink::new(file)?;
-    let cut = &settings.cut;
     match format {
         Format::PerfettoJson => {
-            encode(dataset, cut, anchors, PerfettoJson::new(header), &mut sink, &mut outcome)
+            encode(dataset, settings, anchors, PerfettoJson::new(header), &mut sink, &mut outcome)
         }
         Format::ChromeJson => {
-            encode(dataset, cut, anchors, ChromeJson::new(header), &mut sink, &mut outcome)
+            encode(dataset, settings, anchors, ChromeJson::new(header), &mut sink, &mut outcome)
         }
         Format::Pftrace => {
-            encode(dataset, cut, anchors, Pftrace::new(header), &mut sink, &mut outcome)
+            encode(dataset, settings, anchors, Pftrace::new(header), &mut sink, &mut outcome)
         }
     }?;
     if outcome.written.slices == 0 {
@@ -147,7 +147,7 @@ enum Task {
 
 fn encode<E: Encoder>(
     dataset: Dataset,
-    cut: &Cut,
+    settings: &WriteSettings,
     anchors: &[Vec<Anchor>],
     mut encoder: E,
     sink: &mut Sink,
@@ -160,7 +160,11 @@ fn encode<E: Encoder>(
         WAVE_BYTES / 2,
         |index, trace| {
             trace.anchors.clone_from(&anchors[index]);
-            cut.apply(trace, &scope);
+            // Chrome JSON stays close to its input.
+            if settings.format != Format::ChromeJson {
+                memory_track::add(trace);
+            }
+            settings.cut.apply(trace, &scope);
             E::plan(trace)
         },
         |mut wave| {
@@ -174,7 +178,7 @@ fn encode<E: Encoder>(
                 tasks.push(Task::Declaration(place));
                 tasks.extend(Piece::all(trace).map(|piece| Task::Slices(place, piece)));
 
-                outcome.written.slices += trace.slice_count();
+                outcome.written.slices += trace.slice_count() - memory_track::sample_count(trace);
                 outcome.written.arrows += trace.launches.len() + trace.flows.len();
                 problems.push((trace.source.clone(), trace.diagnostics.clone()));
             }

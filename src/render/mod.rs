@@ -2,6 +2,7 @@
 
 mod cells;
 pub mod csv;
+mod diff;
 mod json;
 pub mod report;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::analysis::{bandwidth, collectives, info, layers, rules, steps, why};
+use crate::analysis::{bandwidth, collectives, diff, info, layers, ops, rules, steps, why};
 use crate::model::{Manifest, TrackIdentity};
 
 fn written<T: JsonSchema>() -> Value {
@@ -58,6 +58,8 @@ fn schemas_match_the_types() {
         ("collectives", written::<collectives::CollectivesResult>()),
         ("info", written::<info::InfoResult>()),
         ("layers", written::<layers::LayersResult>()),
+        ("ops", written::<ops::OpsResult>()),
+        ("diff", written::<diff::DiffResult>()),
         ("steps", written::<steps::StepsResult>()),
         ("why", written::<why::WhyResult>()),
         ("rules", schemars::schema_for!(rules::Rules).into()),

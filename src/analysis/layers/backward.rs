@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::input::torch;
-use crate::model::{Kind, Nanos, SliceId, Trace};
+use crate::model::{CallTree, Kind, Nanos, SliceId, Trace};
 
 /// An operator that has one of autograd's sequence numbers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +43,25 @@ pub fn forward_operators(trace: &Trace) -> HashMap<SliceId, SliceId> {
         }
     }
     forward_of
+}
+
+/// For a slice inside a backward operator, the module call of that operator's forward one.
+pub fn forward_module(
+    calls: &CallTree,
+    id: SliceId,
+    forward_of: &HashMap<SliceId, SliceId>,
+) -> Option<SliceId> {
+    if forward_of.is_empty() {
+        return None;
+    }
+    for operator in calls.operators_around(id) {
+        if let Some(&forward) = forward_of.get(&operator)
+            && let Some(module) = calls.module_around(forward)
+        {
+            return Some(module);
+        }
+    }
+    None
 }
 
 fn by_sequence(forwards: &[Numbered], backward: Numbered) -> Option<SliceId> {

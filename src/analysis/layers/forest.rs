@@ -1,9 +1,12 @@
 //! The tree of module calls, with each GPU event under the innermost call around its launch.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
-use super::backward::forward_operators;
-use super::{Coverage, operators};
+use super::backward::{forward_module, forward_operators};
+use super::{Coverage, LayersQuery, operators};
+use crate::analysis::replays::{CapturedCall, Replays};
 use crate::dataset::View;
 use crate::error::{Error, Result};
 use crate::input::torch;
@@ -22,15 +25,31 @@ pub enum Child {
 
 /// One call of a module.
 struct Module {
+    /// For a call inside a graph, this is the replay's launch.
     call: SliceId,
     length: Nanos,
     parent: Option<usize>,
-    /// For the outermost call that a backward pass runs again, a name that says so.
-    recomputed_name: Option<String>,
+    /// Where `call` does not give the name: inside a graph, and for the outermost call that a
+    /// backward pass runs again.
+    name: Option<String>,
     is_recomputed: bool,
     children: Vec<Child>,
     /// Of all work below it.
     gpu_time: Nanos,
+}
+
+impl Module {
+    fn new(call: SliceId, length: Nanos, parent: Option<usize>) -> Self {
+        Self {
+            call,
+            length,
+            parent,
+            name: None,
+            is_recomputed: false,
+            children: Vec::new(),
+            gpu_time: Nanos::ZERO,
+        }
+    }
 }
 
 pub struct Forest<'a> {
@@ -40,6 +59,9 @@ pub struct Forest<'a> {
     modules: Vec<Module>,
     /// Where each call is in `modules`.
     index_of: HashMap<SliceId, usize>,
+    replays: Replays,
+    /// Where each call of a capture is in `modules`, for each launch that replays it.
+    index_of_replayed: HashMap<(SliceId, *const CapturedCall), usize>,
     /// In the order of their starts.
     pub roots: Vec<usize>,
     pub coverage: Coverage,
@@ -56,14 +78,14 @@ struct Repeat {
 
 /// The module call that a GPU event is counted under.
 struct Owner {
-    call: SliceId,
+    module: usize,
     /// The event is of a backward pass, and the call is that of its forward operator.
     is_backward: bool,
 }
 
 impl<'a> Forest<'a> {
     /// It holds the GPU work and the calls that are in the scope, with all calls around them.
-    pub fn new(view: View<'a>, backward: bool) -> Result<Self> {
+    pub fn new(view: View<'a>, query: &LayersQuery) -> Result<Self> {
         let trace = view.trace;
         let calls = CallTree::new(trace);
         if calls.is_too_deep() {
@@ -73,21 +95,25 @@ impl<'a> Forest<'a> {
             );
             return Err(Error::limit(message).in_file(&trace.source.path));
         }
+        let replays = Replays::new(view, &query.captures);
         let mut forest = Self {
             trace,
             calls,
             modules: Vec::new(),
             index_of: HashMap::default(),
             roots: Vec::new(),
-            coverage: Coverage::default(),
+            coverage: Coverage { replays: replays.coverage, ..Coverage::default() },
+            replays,
+            index_of_replayed: HashMap::default(),
         };
-        let forward_of = if backward { forward_operators(trace) } else { HashMap::default() };
+        let forward_of = if query.backward { forward_operators(trace) } else { HashMap::default() };
         forest.add_modules(&forward_of);
 
         let true_launches = torch::launches_by_name(trace);
         for mut work in view.gpu_work() {
             work.launch = true_launches.get(&work.id).copied().or(work.launch);
-            let owner = work.launch.and_then(|launch| forest.owner_of(launch, &forward_of));
+            let outer = work.launch.and_then(|launch| forest.owner_of(launch, &forward_of));
+            let owner = forest.owner_in_graph(work, outer);
             forest.add_work(work, owner);
         }
         forest.link_modules(view);
@@ -107,7 +133,7 @@ impl<'a> Forest<'a> {
                 let id = SliceId::new(track, call.index);
                 let parent = call.parent.map(|parent| SliceId::new(track, parent));
                 if parent.is_none() {
-                    forward = self.forward_module(id, forward_of);
+                    forward = forward_module(&self.calls, id, forward_of);
                 }
                 match forward {
                     Some(forward) => recomputed.push(Repeat {
@@ -132,7 +158,7 @@ impl<'a> Forest<'a> {
             let module = self.add_module(id, length, parent);
             module.is_recomputed = true;
             if caller.is_none() {
-                module.recomputed_name = Some(format!("{class} (recomputed)"));
+                module.name = Some(format!("{class} (recomputed)"));
             }
         }
     }
@@ -140,15 +166,7 @@ impl<'a> Forest<'a> {
     fn add_module(&mut self, call: SliceId, length: Nanos, parent: Option<usize>) -> &mut Module {
         assert!(parent.is_none_or(|parent| parent < self.modules.len()), "parents come first");
         self.index_of.insert(call, self.modules.len());
-        self.modules.push_mut(Module {
-            call,
-            length,
-            parent,
-            recomputed_name: None,
-            is_recomputed: false,
-            children: Vec::new(),
-            gpu_time: Nanos::ZERO,
-        })
+        self.modules.push_mut(Module::new(call, length, parent))
     }
 
     /// A recomputed call goes beside the call of its class around `forward`, else under `forward`.
@@ -162,26 +180,35 @@ impl<'a> Forest<'a> {
         innermost
     }
 
-    /// For a slice inside a backward operator, the module call of that operator's forward one.
-    fn forward_module(
-        &self,
-        id: SliceId,
-        forward_of: &HashMap<SliceId, SliceId>,
-    ) -> Option<SliceId> {
-        if forward_of.is_empty() {
-            return None;
-        }
-        let mut operators = self.calls.operators_around(id);
-        operators.find_map(|operator| self.calls.module_around(*forward_of.get(&operator)?))
-    }
-
     /// `forward_of` gives the forward operator of each backward one.
     fn owner_of(&self, launch: SliceId, forward_of: &HashMap<SliceId, SliceId>) -> Option<Owner> {
         if let Some(call) = self.calls.module_around(launch) {
-            return Some(Owner { call, is_backward: false });
+            return Some(Owner { module: self.index_of[&call], is_backward: false });
         }
-        let call = self.forward_module(launch, forward_of)?;
-        Some(Owner { call, is_backward: true })
+        let call = forward_module(&self.calls, launch, forward_of)?;
+        Some(Owner { module: self.index_of[&call], is_backward: true })
+    }
+
+    /// Adds the module calls that replayed work was captured in, below `outer`, the owner of its
+    /// launch. Returns the innermost.
+    fn owner_in_graph(&mut self, work: GpuWork, outer: Option<Owner>) -> Option<Owner> {
+        let (Some(launch), Some(attribution)) = (work.launch, self.replays.of(work.id)) else {
+            return outer;
+        };
+        let mut owner = outer;
+        for call in &attribution.origin.modules {
+            let next = self.modules.len();
+            let module = *self.index_of_replayed.entry((launch, Arc::as_ptr(call))).or_insert(next);
+            if module == next {
+                let parent = owner.map(|owner| owner.module);
+                self.modules.push(Module {
+                    name: Some(call.class.clone()),
+                    ..Module::new(launch, Nanos::ZERO, parent)
+                });
+            }
+            owner = Some(Owner { module, is_backward: false });
+        }
+        owner
     }
 
     /// Hangs `work` under its owner, and counts it toward the coverage.
@@ -212,13 +239,15 @@ impl<'a> Forest<'a> {
         if !is_communication {
             coverage.non_comm_in_modules_us += time;
         }
-        if is_replayed {
+        let has_inner_modules =
+            self.replays.of(work.id).is_some_and(|found| !found.origin.modules.is_empty());
+        if is_replayed && !has_inner_modules {
             coverage.graphs_in_modules_us += time;
         }
         if owner.is_backward {
             coverage.backward_us += time;
         }
-        let module = &mut self.modules[self.index_of[&owner.call]];
+        let module = &mut self.modules[owner.module];
         if module.is_recomputed {
             coverage.recomputed_us += time;
         }
@@ -258,11 +287,15 @@ impl<'a> Forest<'a> {
         }
     }
 
-    /// Orders the kernels of a graph replay, which share one launch.
+    /// Orders the kernels and the module calls of a graph replay, which share one launch.
     fn gpu_start(&self, child: Child) -> Option<Nanos> {
         match child {
-            Child::Module(_) => None,
             Child::Work { work, .. } => Some(self.trace[work].start),
+            Child::Module(module) => {
+                let Module { call, children, .. } = &self.modules[module];
+                let is_replayed = self.trace[*call].role == Role::GraphLaunch;
+                if is_replayed { self.gpu_start(*children.first()?) } else { None }
+            }
         }
     }
 
@@ -271,7 +304,7 @@ impl<'a> Forest<'a> {
         let trace = self.trace;
         match child {
             Child::Module(module) => match &self.modules[module] {
-                Module { recomputed_name: Some(name), .. } => name,
+                Module { name: Some(name), .. } => name,
                 Module { call, .. } => torch::module_class(trace, &trace[*call]),
             },
             Child::Work { work, .. } => trace.name(&trace[work]),
@@ -301,7 +334,10 @@ impl<'a> Forest<'a> {
 
     /// The operators between a launch and its module, innermost first.
     pub fn operator_trace(&self, child: Child) -> String {
-        let Child::Work { launch, .. } = child else { return String::new() };
+        let Child::Work { work, launch } = child else { return String::new() };
+        if let Some(attribution) = self.replays.of(work) {
+            return operators::describe(&attribution.origin.operator.name, attribution.args());
+        }
         let module = self.calls.module_around(launch);
         let mut descriptions = Vec::new();
         for id in self.calls.operators_around(launch) {

@@ -1,6 +1,6 @@
 //! vLLM's layerwise profile: GPU time by module.
 
-mod backward;
+pub mod backward;
 mod forest;
 mod operators;
 mod results;
@@ -13,6 +13,7 @@ pub use results::*;
 pub use tables::describe_coverage;
 
 use super::lack;
+use super::replays::GraphCaptures;
 use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
 use crate::input::torch;
@@ -34,6 +35,7 @@ pub struct LayersQuery {
     pub(crate) depth: Option<usize>,
     pub(crate) by_step: bool,
     pub(crate) context: Vec<(String, String)>,
+    pub(crate) captures: GraphCaptures,
 }
 
 pub fn run(dataset: &Dataset, query: &LayersQuery) -> Result<LayersResult> {
@@ -42,7 +44,7 @@ pub fn run(dataset: &Dataset, query: &LayersQuery) -> Result<LayersResult> {
             return Err(Error::request(ONE_TRACE));
         }
         let document = dataset.map(|view| analyse_by_step(view, query))?.remove(0);
-        return Ok(LayersResult::ByStep(document));
+        return Ok(LayersResult::ByStep(Box::new(document)));
     }
     let mut sources = dataset.map_some(&dataset.by_rank(), |_, view| analyse(view, query))?;
     if sources.iter().all(|source| source.profile.summary_stats.is_empty()) {
@@ -63,14 +65,14 @@ fn why_no_modules(dataset: &Dataset, sources: &[SourceLayers]) -> Error {
     }
     let mut message = format!("{path} has {}", lack(NO_MODULES, dataset.scope.is_narrow()));
     if sources.iter().any(|source| source.coverage.graph_replays_us > Nanos::ZERO) {
-        message += "; modules inside graph replays show only in an eager run";
+        message += "; modules inside graph replays show only in an eager run, or with LayersQuery::graph_captures of a model that is not compiled";
     }
     Error::request(message)
 }
 
 pub fn analyse(view: View, query: &LayersQuery) -> Result<SourceLayers> {
     let trace = view.trace;
-    let forest = Forest::new(view, query.backward)?;
+    let forest = Forest::new(view, query)?;
     // The batch's size is told only if all steps agree on it.
     let mut batch_sizes: Vec<Option<u64>> = view.steps().map(|(_, step)| step.requests).collect();
     batch_sizes.dedup();
@@ -95,7 +97,7 @@ pub fn analyse(view: View, query: &LayersQuery) -> Result<SourceLayers> {
 fn analyse_by_step(view: View, query: &LayersQuery) -> Result<ByStep> {
     let trace = view.trace;
     let query = &LayersQuery { with_calls: true, ..query.clone() };
-    let forest = Forest::new(view, query.backward)?;
+    let forest = Forest::new(view, query)?;
     let refuse = |message: &str| Err(Error::request(message).in_file(&trace.source.path));
     if forest.roots.is_empty() {
         return refuse(NO_MODULES);
@@ -146,6 +148,7 @@ fn analyse_by_step(view: View, query: &LayersQuery) -> Result<ByStep> {
     Ok(ByStep {
         context: context_of(trace, batch_size, phases.len(), &query.context),
         phases,
+        coverage: forest.coverage,
         left_out: forest.coverage.total_us - attributed,
     })
 }

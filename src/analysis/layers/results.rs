@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::analysis::replays::ReplayCoverage;
 use crate::model::Nanos;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -12,7 +13,7 @@ use crate::model::Nanos;
 pub enum LayersResult {
     One(OneSource),
     Many { sources: Vec<SourceLayers> },
-    ByStep(ByStep),
+    ByStep(Box<ByStep>),
 }
 
 /// For one trace the JSON is vLLM's, which has the profile and nothing else.
@@ -66,6 +67,8 @@ pub struct ByStep {
     /// The GPU time that is under no module of any phase.
     #[serde(skip)]
     pub left_out: Nanos,
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -139,4 +142,5 @@ pub struct Coverage {
     pub non_comm_us: Nanos,
     /// The part of that which is under modules.
     pub non_comm_in_modules_us: Nanos,
+    pub replays: ReplayCoverage,
 }

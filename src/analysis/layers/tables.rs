@@ -5,7 +5,7 @@ use crate::analysis::Outcome;
 use crate::analysis::table::{Table, TableBuilder};
 use crate::dataset::notices::about_missing;
 use crate::model::{Nanos, Notice, NoticeKind};
-use crate::text::percent;
+use crate::text::{percent, shorten};
 
 impl Outcome for LayersResult {
     /// Times are real numbers of microseconds, as pandas writes them for vLLM.
@@ -106,6 +106,18 @@ fn about_phases(document: &ByStep) -> Vec<Notice> {
         let text = "vLLM's plot tool needs both prefill and decode steps, and this trace has only one kind";
         notices.push(Notice::warning(NoticeKind::Selection, text));
     }
+    let empty = document.phases.iter().filter(|(_, profile)| profile.summary_stats.is_empty());
+    let empty: Vec<&str> = empty.map(|(name, _)| name.as_str()).collect();
+    if !empty.is_empty() {
+        let text = format!(
+            "vLLM's table tool fails on a phase with no modules: {}",
+            shorten(&empty.join(", "), 100)
+        );
+        notices.push(Notice::warning(NoticeKind::Selection, text));
+    }
+    for text in about_replays(&document.coverage) {
+        notices.push(Notice::remark(NoticeKind::Content, text));
+    }
     notices
 }
 
@@ -139,5 +151,18 @@ pub fn describe_coverage(coverage: &Coverage) -> Vec<String> {
             percent(coverage.non_comm_in_modules_us.share_of(coverage.non_comm_us))
         )
     });
-    [covered].into_iter().chain(rest).chain(without_comm).collect()
+    [covered].into_iter().chain(rest).chain(without_comm).chain(about_replays(coverage)).collect()
+}
+
+fn about_replays(coverage: &Coverage) -> Vec<String> {
+    let replays = &coverage.replays;
+    if !replays.was_tried() {
+        return Vec::new();
+    }
+    let mut sentences = replays.findings(coverage.total_us);
+    let without_modules = coverage.graph_replays_us + coverage.graphs_in_modules_us;
+    if replays.paired > 0 && without_modules == replays.replayed_us {
+        sentences.push("The captures record no modules, as with a compiled model; `ops` shows their operators.".into());
+    }
+    sentences
 }

@@ -80,6 +80,17 @@ impl Host {
     }
 }
 
+/// Whether the trace shows a device that is not understood. Each has a process of its own.
+pub fn has_unknown_device(trace: &Trace) -> bool {
+    if trace.gpu_work().next().is_some() {
+        return false;
+    }
+    let Some(&main) = choose_tracks(trace).first() else { return false };
+    let own_process = trace.tracks[main].process;
+    let mut elsewhere = trace.slices_on(|track| track.process != own_process);
+    elsewhere.any(|(_, slice)| slice.kind == Kind::Other && slice.shape == Shape::Span)
+}
+
 fn choose_tracks(trace: &Trace) -> Vec<usize> {
     let mut launches = vec![0usize; trace.tracks.len()];
     for flow in &trace.launches {

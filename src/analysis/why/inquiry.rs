@@ -129,9 +129,8 @@ impl<'a> Inquiry<'a> {
         let causes = replayer.price(candidates);
 
         let first_step = result.steps.len();
-        for ((step, mut path), &replay_us) in
-            web.steps.iter().zip(segments).zip(&replayer.unchanged)
-        {
+        for (index, (mut path, mut stretches)) in segments.into_iter().zip(paths).enumerate() {
+            let step = &web.steps[index];
             if !step.is_in_scope {
                 continue;
             }
@@ -142,16 +141,21 @@ impl<'a> Inquiry<'a> {
                 step.time.length(),
                 "a path tiles its step"
             );
+            for stretch in &mut stretches {
+                let rank = web.rank_of(stretch.source).expect("a path runs through ranks");
+                stretch.time = stretch.time.shifted(-web.joints[rank].shift);
+            }
             result.steps.push(StepPath {
                 run: web.run,
                 number: step.number,
                 phase: step.phase,
                 start_us: step.time.start - web.joints[0].shift - dataset.origin,
                 time_us: step.time.length(),
-                replay_us,
+                replay_us: replayer.unchanged[index],
                 flaw: step.flaw,
                 is_compared: step.is_sample,
                 path,
+                stretches,
             });
         }
         let all_steps = &result.steps[first_step..];

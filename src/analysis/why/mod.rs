@@ -71,6 +71,8 @@ mod web;
 use std::ops::Range;
 
 pub use explanation::explain;
+pub use host::{Host, has_unknown_device};
+pub use path::{NO_EVENT, Stretch};
 pub use results::*;
 
 use crate::dataset::{Dataset, View};
@@ -129,7 +131,7 @@ pub fn analyse(dataset: &Dataset) -> Result<WhyResult> {
         Ok(reply(view, source, &inquiries[requests[&source].inquiry], &requests[&source]))
     })?;
     let mut replies = requests.into_iter().zip(replies).peekable();
-    let mut result = WhyResult::default();
+    let mut result = WhyResult { ranks: chosen, ..WhyResult::default() };
     for (index, inquiry) in inquiries.into_iter().enumerate() {
         let own =
             std::iter::from_fn(|| replies.next_if(|((_, request), _)| request.inquiry == index));

@@ -19,7 +19,7 @@ pub const NO_EVENT: &str = "no recorded event";
 const LISTED_SHARE: f64 = 0.0025;
 
 /// A part of a path, before the trace has been asked for its names.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stretch {
     pub source: usize,
     pub kind: SegmentKind,

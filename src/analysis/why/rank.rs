@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::graph::{Graph, NodeId};
-use super::host::Host;
+use super::host::{Host, has_unknown_device};
 use super::host_chain::HostChain;
 use super::idle;
 use super::profile::{self, StepProfile};
@@ -13,7 +13,7 @@ use super::streams::link_tasks;
 use super::tasks::Tasks;
 use crate::dataset::View;
 use crate::derive::{Flaw, step_times};
-use crate::model::{Interval, Kind, Phase, Shape, SliceId, Summary, Trace};
+use crate::model::{Interval, Kind, Phase, SliceId, Summary, Trace};
 
 pub struct Rank {
     /// The source's place in the dataset.
@@ -103,19 +103,10 @@ impl Rank {
             idle: idle::of_gpus(view, &host, &tasks, &chain, &graph),
             has_host_events: !host.tracks.is_empty(),
             has_gpu_work: trace.gpu_work().next().is_some(),
-            has_unknown_device: has_unknown_device(trace, &host),
+            has_unknown_device: has_unknown_device(trace),
         };
         (rank, graph)
     }
-}
-
-/// Every profiler gives a device a process of its own.
-fn has_unknown_device(trace: &Trace, host: &Host) -> bool {
-    let Some(&main) = host.tracks.first() else { return false };
-    let own_process = trace.tracks[main].process;
-    let mut elsewhere = trace.slices_on(|track| track.process != own_process);
-    trace.gpu_work().next().is_none()
-        && elsewhere.any(|(_, slice)| slice.kind == Kind::Other && slice.shape == Shape::Span)
 }
 
 /// A trace without markers is one step.

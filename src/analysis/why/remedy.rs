@@ -50,11 +50,11 @@ fn gpu_shares(trace: &Trace, web: &Web, suspect: &Suspect, is_named: &[bool]) ->
         {
             continue;
         }
-        let launch = trace.launches.binary_search_by_key(&node.slice, |flow| flow.to);
-        let launched = trace[launch.map_or(node.slice, |at| trace.launches[at].from)].start;
+        let launch = trace.launch_of(node.slice);
+        let launched = trace[launch.unwrap_or(node.slice)].start;
         let step = if trace.steps.is_empty() { Some(0) } else { step_at(&trace.steps, launched) };
         if let Some(step) = step
-            && (launch.is_ok() || !trace.records_launches)
+            && (launch.is_some() || !trace.records_launches)
         {
             shares[step].push((id, node.time().length()));
         }

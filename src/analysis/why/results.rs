@@ -6,6 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Stretch;
 use crate::analysis::Outcome;
 use crate::analysis::table::{Share, Table};
 use crate::derive::Flaw;
@@ -20,6 +21,9 @@ pub struct WhyResult {
     pub causes: Vec<Cause>,
     pub gpus: Vec<GpuIdle>,
     pub steps: Vec<StepPath>,
+    /// The places of the sources that a path could go through.
+    #[serde(skip)]
+    pub ranks: Vec<usize>,
 }
 
 /// Its figures are over the steps that have no flaw.
@@ -181,6 +185,9 @@ pub struct StepPath {
     pub is_compared: bool,
     /// In order. The times add up to the step's.
     pub path: Vec<Segment>,
+    /// The same path before it was named, each stretch on its source's own clock.
+    #[serde(skip)]
+    pub stretches: Vec<Stretch>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::input::torch::MODULE_PREFIX;
 use crate::limits;
 use crate::model::{
-    ArgStore, Args, Diagnostics, Kind, Nanos, Position, Problem, Role, Shape, Slice, Strings,
-    Symbol, TrackKind, json,
+    ArgStore, Args, Diagnostics, Kind, MEMORY_CATEGORY, Nanos, Position, Problem, Role, Shape,
+    Slice, Strings, Symbol, TrackKind, json,
 };
 
 /// The kind is part of it because a container's small pid and tid can equal a GPU's and a stream's.
@@ -132,6 +132,9 @@ impl Collector {
     }
 
     fn add_sample(&mut self, event: &Event, time: Nanos) -> Result<()> {
+        if &self.strings[event.category] == MEMORY_CATEGORY {
+            return Ok(());
+        }
         let values =
             || json::members(&self.args[event.args]).map(|(_, value)| json::counter_value(value));
         let (numbers, all) = (values().flatten().count(), values().count());

@@ -2,6 +2,7 @@
 
 mod chart;
 mod collective_charts;
+pub mod diff_page;
 mod figures;
 mod path_chart;
 mod sections;
@@ -33,6 +34,13 @@ struct Page {
     findings: Vec<String>,
     sections: Vec<sections::Section>,
     notices: Vec<Notice>,
+}
+
+/// What the template is given.
+#[derive(Serialize)]
+struct Context {
+    #[serde(flatten)]
+    page: Page,
     unlisted_notices: usize,
     version: &'static str,
 }
@@ -47,11 +55,6 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
         let missing =
             about_missing(report.steps.iter().map(|source| (&source.path, &source.missing)));
         notices.extend(missing.into_iter().map(|notice| Notice { is_warning: false, ..notice }));
-    }
-    notices.sort_by_key(|notice| !notice.is_warning);
-    let unlisted_notices = notices.drain(notices.len().min(LISTED_NOTICES)..).count();
-    for notice in &mut notices {
-        notice.text = shorten(&printable(&reword(&notice.text)), 1000);
     }
 
     let length = sources
@@ -78,13 +81,23 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
         findings,
         sections: sections::all(report)?,
         notices,
-        unlisted_notices,
-        version: env!("CARGO_PKG_VERSION"),
     };
-    // The template's name switches on HTML escaping.
-    Environment::new()
-        .render_named_str("page.html", include_str!("page.html"), Serde(&page))
-        .map_err(|error| Error::new(error.to_string()))
+    page.render(reword)
+}
+
+impl Page {
+    fn render(mut self, reword: fn(&str) -> String) -> Result<String> {
+        self.notices.sort_by_key(|notice| !notice.is_warning);
+        let unlisted_notices = self.notices.drain(self.notices.len().min(LISTED_NOTICES)..).count();
+        for notice in &mut self.notices {
+            notice.text = shorten(&printable(&reword(&notice.text)), 1000);
+        }
+        let context = Context { page: self, unlisted_notices, version: env!("CARGO_PKG_VERSION") };
+        // The template's name switches on HTML escaping.
+        Environment::new()
+            .render_named_str("page.html", include_str!("page.html"), Serde(&context))
+            .map_err(|error| Error::new(error.to_string()))
+    }
 }
 
 /// The last part of the path that all sources share.

@@ -15,10 +15,10 @@ use crate::error::Result;
 
 #[derive(Default, Serialize)]
 pub struct Section {
-    title: String,
-    figures: Vec<Figure>,
-    tables: Vec<HtmlTable>,
-    trees: Vec<tree::Tree>,
+    pub title: String,
+    pub figures: Vec<Figure>,
+    pub tables: Vec<HtmlTable>,
+    pub trees: Vec<tree::Tree>,
 }
 
 pub fn all(report: &Report) -> Result<Vec<Section>> {

@@ -2,8 +2,10 @@
 
 pub mod bandwidth;
 pub mod collectives;
+pub mod diff;
 mod grid;
 pub mod info;
 pub mod layers;
+pub mod ops;
 pub mod steps;
 pub mod why;

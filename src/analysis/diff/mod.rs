@@ -1,0 +1,133 @@
+//! What changed between two recordings of a job.
+//!
+//! The first question is whether a step got slower at all, which `noise` answers from the scatter
+//! between steps. The second is where the time went. A critical path tiles its step, so the
+//! differences between two mean paths add up to the change. `path` cuts each into cells, by operator
+//! and module, and `parts` gathers the cells under the few names that explain the most. Last, `work`
+//! compares all operators, kernels and modules, on the path or not.
+
+mod differences;
+mod modules;
+mod noise;
+mod parts;
+mod path;
+mod results;
+mod sentences;
+mod side;
+mod work;
+
+use std::collections::BTreeSet;
+
+pub use results::*;
+
+use super::replays::GraphCaptures;
+use super::why::{self, StepPath};
+use crate::dataset::Dataset;
+use crate::derive::sources_by_run;
+use crate::error::{Error, Result};
+use crate::model::Phase;
+use side::Side;
+
+/// How [`Dataset::diff`](crate::Dataset::diff) compares.
+#[derive(Clone, Debug, Default)]
+pub struct DiffQuery {
+    pub(crate) captures: GraphCaptures,
+}
+
+pub fn run(before: &Dataset, after: &Dataset, query: &DiffQuery) -> Result<DiffResult> {
+    refuse_mixed_jobs(before, "before")?;
+    refuse_mixed_jobs(after, "after")?;
+    let [why_before, why_after] = [why::run(before)?, why::run(after)?];
+    let (phases, mut differences) = choose_phases(&why_before.steps, &why_after.steps)?;
+    let before = Side::new(before, why_before, &phases, &query.captures)?;
+    let after = Side::new(after, why_after, &phases, &query.captures)?;
+    differences.splice(..0, differences::between(&before, &after));
+
+    let mut result = DiffResult {
+        differences,
+        before: before.describe(),
+        after: after.describe(),
+        ..DiffResult::default()
+    };
+    // Modules that only one side recorded did not come or go.
+    let with_modules = before.has_modules() && after.has_modules();
+    for (index, &phase) in phases.iter().enumerate() {
+        let [old, new] = [&before.phases[index], &after.phases[index]];
+        let mut change = noise::compare(phase, &old.sample, &new.sample);
+        change.parts =
+            parts::find(&change, [old, new], [&before.causes, &after.causes], with_modules);
+        if change.verdict.is_change() {
+            result.changes.extend(change.parts.iter().cloned());
+        }
+        result.phases.push(change);
+        result.operators.extend(work::compare(phase, &old.work, &new.work, |work| &work.operators));
+        result.kernels.extend(work::compare(phase, &old.work, &new.work, |work| &work.kernels));
+        if with_modules {
+            result.modules.extend(work::compare(phase, &old.work, &new.work, |work| &work.modules));
+        }
+    }
+    result.changes.sort_by_key(|change| -change.delta_us.abs());
+    for rows in [&mut result.operators, &mut result.kernels, &mut result.modules] {
+        rows.sort_by_key(|row| {
+            (-row.delta_us.abs(), -(row.after_cpu_us - row.before_cpu_us).abs())
+        });
+    }
+    result.findings = sentences::findings(&result);
+    Ok(result)
+}
+
+/// A job's profiling cycles are more steps of the same, and are taken together.
+fn refuse_mixed_jobs(dataset: &Dataset, side: &str) -> Result<()> {
+    let mut jobs = BTreeSet::new();
+    for run in sources_by_run(&dataset.sources) {
+        let sources = dataset.sources[run].iter().map(|summary| &summary.source);
+        jobs.insert((
+            sources.clone().filter(|source| source.rank.is_some()).count(),
+            sources.filter_map(|source| source.world_size).max(),
+        ));
+    }
+    if jobs.len() > 1 {
+        return Err(Error::request(format!(
+            "the inputs {side} hold runs with different numbers of ranks; `info` lists them, and Options::runs chooses"
+        )));
+    }
+    Ok(())
+}
+
+/// The phases that both sides have, and a sentence for each that only one has. `None` stands for all
+/// steps, where a side does not tell its phases.
+fn choose_phases(
+    before: &[StepPath],
+    after: &[StepPath],
+) -> Result<(Vec<Option<Phase>>, Vec<String>)> {
+    let phases_of = |steps: &[StepPath]| -> BTreeSet<Phase> {
+        steps.iter().filter(|step| step.is_compared).filter_map(|step| step.phase).collect()
+    };
+    let [before, after] = [phases_of(before), phases_of(after)];
+    if before.is_empty() || after.is_empty() {
+        let one_tells = before.len() + after.len() > 0;
+        let text = "Only one side tells prefill from decode, so all steps are compared together.";
+        return Ok((vec![None], if one_tells { vec![text.into()] } else { Vec::new() }));
+    }
+    let mut sentences = Vec::new();
+    for (side, own, other) in [("before", &before, &after), ("after", &after, &before)] {
+        for phase in own.difference(other) {
+            sentences.push(format!(
+                "There are {} steps only {side}, and they are left out.",
+                phase.label()
+            ));
+        }
+    }
+    let shared: Vec<Option<Phase>> = before.intersection(&after).copied().map(Some).collect();
+    if shared.is_empty() {
+        let labels = |phases: &BTreeSet<Phase>| {
+            phases.iter().map(|phase| phase.label()).collect::<Vec<_>>().join(" and ")
+        };
+        return Err(Error::request(format!(
+            "nothing can be compared: the steps before are {}, and those after are {}",
+            labels(&before),
+            labels(&after)
+        )));
+    }
+    Ok((shared, sentences))
+}

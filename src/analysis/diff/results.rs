@@ -1,0 +1,190 @@
+//! What `diff` finds.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::Outcome;
+use crate::analysis::replays::ReplayCoverage;
+use crate::analysis::table::{Share, Table};
+use crate::model::{Nanos, Phase};
+use crate::text::word;
+
+/// All times are for one step, and a delta is after less before.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct DiffResult {
+    /// The answer, for people. It begins with the differences.
+    pub findings: Vec<String>,
+    /// How the two sides differ apart from their times: in hardware, ranks, shapes or recording.
+    pub differences: Vec<String>,
+    pub before: SideFacts,
+    pub after: SideFacts,
+    /// One for each kind of step that both have.
+    pub phases: Vec<PhaseChange>,
+    /// The parts of each phase whose change is beyond noise, the largest first.
+    pub changes: Vec<Change>,
+    /// All of them, on the critical path or not; the largest change in GPU time first.
+    pub operators: Vec<WorkChange>,
+    pub kernels: Vec<WorkChange>,
+    /// A module's figures include those of the modules inside it, and of its backward pass.
+    pub modules: Vec<WorkChange>,
+}
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct SideFacts {
+    pub runs: usize,
+    pub ranks: usize,
+    pub world_size: Option<u32>,
+    pub gpu_models: Vec<String>,
+    /// All GPU time in the selection, and how much of it is in graph replays.
+    pub gpu_us: Nanos,
+    pub replays: ReplayCoverage,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct PhaseChange {
+    /// Null if steps are not told apart.
+    pub phase: Option<Phase>,
+    pub verdict: Verdict,
+    /// The mean step, without outliers.
+    pub before_us: Nanos,
+    pub after_us: Nanos,
+    pub delta_us: Nanos,
+    /// As a share of the step before.
+    pub delta_share: f64,
+    /// The least change that would count. Null with too few steps.
+    pub noise_us: Option<Nanos>,
+    /// How many steps the means rest on, and those that were set aside.
+    pub before_steps: usize,
+    pub after_steps: usize,
+    pub before_outliers: Vec<StepTime>,
+    pub after_outliers: Vec<StepTime>,
+    /// Where on the critical path the difference lies, beyond noise or not. They add up to it.
+    pub parts: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    WithinNoise,
+    TooFewSteps,
+}
+
+impl Verdict {
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Slower | Self::Faster)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct StepTime {
+    pub run: u32,
+    pub number: u64,
+    pub time_us: Nanos,
+}
+
+/// A part of the critical path. No time is in two parts.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Change {
+    pub name: String,
+    pub kind: ChangeKind,
+    /// The rank that it is slow on, if its peers are not.
+    pub rank: Option<u32>,
+    pub phase: Option<Phase>,
+    pub before_us: Nanos,
+    pub after_us: Nanos,
+    pub delta_us: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    DataLoader,
+    /// A module's work on the host and on the GPU, forward and backward.
+    Module,
+    /// An operator or a function on the host, or all host work.
+    Host,
+    /// An operator's kernels, or all kernels.
+    Gpu,
+    Communication,
+    /// Delays between kernels, and what was not recorded or is not understood.
+    Gap,
+    /// All the small changes together.
+    Rest,
+}
+
+/// The figures are for one step of one rank.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct WorkChange {
+    pub name: String,
+    pub phase: Option<Phase>,
+    pub status: Status,
+    /// GPU time.
+    pub before_us: Nanos,
+    pub after_us: Nanos,
+    pub delta_us: Nanos,
+    /// Self CPU time of operators and runtime calls.
+    pub before_cpu_us: Nanos,
+    pub after_cpu_us: Nanos,
+    /// 0 for a module.
+    pub before_calls: f64,
+    pub after_calls: f64,
+}
+
+/// By GPU time, or by CPU time where there is none. It says nothing about noise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Came,
+    Went,
+    Grew,
+    Shrank,
+    /// Within 3%.
+    Same,
+}
+
+impl Outcome for DiffResult {
+    fn tables(&self) -> Vec<Table> {
+        let changes = Table::of("changes", &self.changes)
+            .with("name", |change| &change.name)
+            .with("kind", |change| word(change.kind))
+            .with("rank", |change| change.rank)
+            .with("phase", |change| change.phase.map(Phase::label))
+            .with("before_us", |change| change.before_us)
+            .with("after_us", |change| change.after_us)
+            .with("delta_us", |change| change.delta_us);
+        let phases = Table::of("phases", &self.phases)
+            .with("phase", |change| change.phase.map(Phase::label))
+            .with("verdict", |change| word(change.verdict))
+            .with("before_us", |change| change.before_us)
+            .with("after_us", |change| change.after_us)
+            .with("delta_us", |change| change.delta_us)
+            .with("delta_share", |change| Share(change.delta_share))
+            .with("noise_us", |change| change.noise_us)
+            .with("before_steps", |change| change.before_steps)
+            .with("after_steps", |change| change.after_steps);
+        let mut tables = vec![changes.finish(), phases.finish()];
+        for (name, rows) in
+            [("operators", &self.operators), ("kernels", &self.kernels), ("modules", &self.modules)]
+        {
+            let table = Table::of(name, rows)
+                .with("name", |row| &row.name)
+                .with("phase", |row| row.phase.map(Phase::label))
+                .with("status", |row| word(row.status))
+                .with("before_us", |row| row.before_us)
+                .with("after_us", |row| row.after_us)
+                .with("delta_us", |row| row.delta_us)
+                .with("before_cpu_us", |row| row.before_cpu_us)
+                .with("after_cpu_us", |row| row.after_cpu_us)
+                .with("before_calls", |row| row.before_calls)
+                .with("after_calls", |row| row.after_calls);
+            tables.push(table.finish());
+        }
+        tables
+    }
+
+    fn findings(&self) -> Vec<String> {
+        self.findings.clone()
+    }
+}

@@ -1,0 +1,91 @@
+//! What `diff` finds, in words.
+
+use super::noise::FEWEST_STEPS;
+use super::results::{ChangeKind, DiffResult, PhaseChange, StepTime, Verdict};
+use crate::model::{Nanos, NumberSet};
+use crate::text::{counted, name, percent, shorten};
+
+pub fn findings(result: &DiffResult) -> Vec<String> {
+    let mut findings = result.differences.clone();
+    for change in &result.phases {
+        let mut answer = about_steps(change);
+        if change.verdict.is_change() {
+            answer += &largest_part(change).unwrap_or_default();
+        }
+        findings.push(answer);
+        findings.extend(about_gpu_time(result, change));
+        findings.extend(about_outliers("before", &change.before_outliers));
+        findings.extend(about_outliers("after", &change.after_outliers));
+    }
+    for (side, facts) in [("Before", &result.before), ("After", &result.after)] {
+        for sentence in facts.replays.findings(facts.gpu_us) {
+            findings.push(format!("{side}: {sentence}"));
+        }
+    }
+    findings
+}
+
+fn about_steps(change: &PhaseChange) -> String {
+    let steps = change.phase.map_or("Steps".into(), |phase| format!("The {} steps", phase.label()));
+    let times =
+        format!("{steps} go from {} to {}", change.before_us.rounded(), change.after_us.rounded());
+    let direction = if change.delta_us < Nanos::ZERO { "faster" } else { "slower" };
+    let size = format!(
+        "{} {direction} ({})",
+        change.delta_us.abs().rounded(),
+        percent(change.delta_share.abs())
+    );
+    let noise = change.noise_us.unwrap_or_default().rounded();
+    match change.verdict {
+        Verdict::Slower | Verdict::Faster => {
+            format!("{times}: {size}, which is beyond the noise of {noise}.")
+        }
+        Verdict::WithinNoise => {
+            format!("{times}, which is within the noise of {noise}. No change can be shown.")
+        }
+        Verdict::TooFewSteps => format!(
+            "{times}: {size}. With {} before and {} after, that cannot be told from noise; record {FEWEST_STEPS} or more of each.",
+            counted(change.before_steps + change.before_outliers.len(), "step"),
+            change.after_steps + change.after_outliers.len()
+        ),
+    }
+}
+
+fn largest_part(change: &PhaseChange) -> Option<String> {
+    let part = change.parts.iter().find(|part| part.delta_us.share_of(change.delta_us) > 0.0)?;
+    if part.kind == ChangeKind::Rest {
+        return Some(" It is spread over many small changes.".into());
+    }
+    Some(format!(
+        " The largest part is {}: from {} to {} of the critical path.",
+        name(&part.name),
+        part.before_us.rounded(),
+        part.after_us.rounded()
+    ))
+}
+
+fn about_gpu_time(result: &DiffResult, change: &PhaseChange) -> Option<String> {
+    let kernels = || result.kernels.iter().filter(|row| row.phase == change.phase);
+    kernels().next()?;
+    let before: Nanos = kernels().map(|row| row.before_us).sum();
+    let after: Nanos = kernels().map(|row| row.after_us).sum();
+    Some(format!("A rank's GPU work goes from {} to {} a step.", before.rounded(), after.rounded()))
+}
+
+fn about_outliers(side: &str, outliers: &[StepTime]) -> Option<String> {
+    let shortest = outliers.iter().map(|step| step.time_us).min()?;
+    let longest = outliers.iter().map(|step| step.time_us).max()?;
+    let mut numbers: Vec<u64> = outliers.iter().map(|step| step.number).collect();
+    numbers.sort_unstable();
+    let numbers = shorten(&NumberSet::of(numbers).to_string(), 60);
+    Some(match outliers {
+        [_] => {
+            format!("Step {numbers} {side} is set aside as an outlier, at {}.", longest.rounded())
+        }
+        _ => format!(
+            "Steps {numbers} {side} are set aside as outliers, at {} to {}.",
+            shortest.rounded(),
+            longest.rounded()
+        ),
+    })
+}

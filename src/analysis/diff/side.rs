@@ -1,0 +1,154 @@
+//! All that is taken from one of the two datasets.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::modules::Modules;
+use super::noise::Sample;
+use super::path::{self, Cells};
+use super::results::{SideFacts, StepTime};
+use super::work::{self, Work};
+use crate::analysis::ops::Owners;
+use crate::analysis::replays::{GraphCaptures, ReplayCoverage};
+use crate::analysis::why::{Cause, Stretch, WhyResult};
+use crate::dataset::{Dataset, View};
+use crate::derive::sources_by_run;
+use crate::error::Result;
+use crate::model::{Kind, Nanos, Phase, Summary};
+
+pub struct Side<'a> {
+    pub sources: &'a [Summary],
+    pub causes: Vec<Cause>,
+    /// One for each of the compared phases.
+    pub phases: Vec<PhaseSide>,
+    pub has_stacks: bool,
+    gpu_time: Nanos,
+    replays: ReplayCoverage,
+}
+
+/// The sums over one phase's kept steps.
+pub struct PhaseSide {
+    pub sample: Sample,
+    pub cells: Cells,
+    pub work: Work,
+}
+
+/// What one source adds. The lists have an entry for each phase.
+struct Share {
+    cells: Vec<Cells>,
+    work: Vec<Work>,
+    has_stacks: bool,
+    gpu_time: Nanos,
+    replays: ReplayCoverage,
+}
+
+/// The kept steps, each with the index of its phase.
+#[derive(Default)]
+struct Kept {
+    by_run_and_number: HashMap<(u32, u64), usize>,
+    stretches_by_source: BTreeMap<usize, Vec<(usize, Stretch)>>,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(
+        dataset: &'a Dataset,
+        why: WhyResult,
+        phases: &[Option<Phase>],
+        captures: &GraphCaptures,
+    ) -> Result<Self> {
+        let mut side = Self {
+            sources: &dataset.sources,
+            causes: why.causes,
+            phases: Vec::new(),
+            has_stacks: false,
+            gpu_time: Nanos::ZERO,
+            replays: ReplayCoverage::default(),
+        };
+        let mut kept = Kept::default();
+        for (index, &phase) in phases.iter().enumerate() {
+            let steps = why
+                .steps
+                .iter()
+                .filter(|step| step.is_compared && (phase.is_none() || step.phase == phase));
+            let times = steps.clone().map(|step| StepTime {
+                run: step.run,
+                number: step.number,
+                time_us: step.time_us,
+            });
+            let sample = Sample::new(times.collect());
+            for (step, _) in steps.zip(&sample.is_kept).filter(|(_, is_kept)| **is_kept) {
+                kept.by_run_and_number.insert((step.run, step.number), index);
+                for stretch in &step.stretches {
+                    kept.stretches_by_source
+                        .entry(stretch.source)
+                        .or_default()
+                        .push((index, *stretch));
+                }
+            }
+            side.phases.push(PhaseSide { sample, cells: Cells::default(), work: Work::default() });
+        }
+
+        let shares = dataset.map_some(&why.ranks, |source, view| {
+            Ok(share_of(view, &dataset.sources[source], source, &kept, phases.len(), captures))
+        })?;
+        for share in shares {
+            side.has_stacks |= share.has_stacks;
+            side.gpu_time += share.gpu_time;
+            side.replays += share.replays;
+            for ((phase, cells), work) in side.phases.iter_mut().zip(share.cells).zip(share.work) {
+                for (cell, time) in cells {
+                    *phase.cells.entry(cell).or_default() += time;
+                }
+                phase.work.absorb(work);
+            }
+        }
+        Ok(side)
+    }
+
+    pub fn has_modules(&self) -> bool {
+        self.phases.iter().any(|phase| !phase.work.modules.is_empty())
+    }
+
+    pub fn describe(&self) -> SideFacts {
+        let sources = || self.sources.iter().map(|summary| &summary.source);
+        let ranks: BTreeSet<u32> = sources().filter_map(|source| source.rank).collect();
+        // A device is described as `GPU 3: MODEL`.
+        let devices = sources().flat_map(|source| &source.devices);
+        let models: BTreeSet<&str> =
+            devices.filter_map(|device| Some(device.split_once(": ")?.1)).collect();
+        SideFacts {
+            runs: sources_by_run(self.sources).len(),
+            ranks: ranks.len(),
+            world_size: sources().filter_map(|source| source.world_size).max(),
+            gpu_models: models.into_iter().map(String::from).collect(),
+            gpu_us: self.gpu_time,
+            replays: self.replays,
+        }
+    }
+}
+
+fn share_of(
+    view: View,
+    summary: &Summary,
+    source: usize,
+    kept: &Kept,
+    phases: usize,
+    captures: &GraphCaptures,
+) -> Share {
+    let trace = view.trace;
+    let owners = Owners::new(view, captures);
+    let mut modules = Modules::new(trace);
+    let phase_of = |number: u64| kept.by_run_and_number.get(&(trace.source.run, number)).copied();
+    let mut phase_by_step: Vec<Option<usize>> =
+        trace.steps.iter().map(|step| phase_of(step.number)).collect();
+    if trace.steps.is_empty() {
+        phase_by_step.push(phase_of(0));
+    }
+    let stretches = kept.stretches_by_source.get(&source).map_or(&[][..], Vec::as_slice);
+    Share {
+        cells: path::cells(trace, summary, stretches, phases, &owners, &mut modules),
+        work: work::sum(view, &phase_by_step, phases, &owners, &mut modules),
+        has_stacks: trace.slices().any(|slice| slice.kind == Kind::Python),
+        gpu_time: view.gpu_work().map(|work| work.slice.length).sum(),
+        replays: owners.replays.coverage,
+    }
+}

@@ -1,0 +1,71 @@
+//! The tables of `diff` that people read, on a terminal or on a page.
+
+use crate::analysis::diff::{Change, DiffResult, Status, Verdict, WorkChange};
+use crate::analysis::table::Table;
+use crate::model::{Nanos, Phase};
+use crate::text::word;
+
+/// Times are for one step. Each table of work has at most `top` rows.
+pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
+    let has_phases = result.phases.len() > 1;
+    let mut tables = Vec::new();
+    let unsure = result.phases.iter().filter(|change| change.verdict == Verdict::TooFewSteps);
+    for (title, parts) in [
+        (
+            "Where the critical path changed (ms a step)",
+            result.changes.iter().collect::<Vec<&Change>>(),
+        ),
+        (
+            "Where the critical path differs, noise or not (ms a step)",
+            unsure.flat_map(|change| &change.parts).collect(),
+        ),
+    ] {
+        let table = Table::of(title, parts)
+            .with_if(has_phases, "phase", |part| part.phase.map(Phase::label))
+            .with("kind", |part| word(part.kind).replace('_', " "))
+            .with("before", |part| part.before_us)
+            .with("after", |part| part.after_us)
+            .with("change", |part| part.delta_us)
+            .with("name", |part| &part.name);
+        tables.push(table.finish());
+    }
+
+    let has_gpu_work = !result.kernels.is_empty();
+    let times = |row: &WorkChange| {
+        if has_gpu_work {
+            [row.before_us, row.after_us]
+        } else {
+            [row.before_cpu_us, row.after_cpu_us]
+        }
+    };
+    // Some operators always differ a little. Where the step does not, a list of them would mislead.
+    let least = |row: &WorkChange| {
+        let change = result
+            .phases
+            .iter()
+            .find(|change| change.phase == row.phase)
+            .expect("a row is of a phase");
+        let noise = change.noise_us.filter(|_| change.verdict == Verdict::WithinNoise);
+        noise.unwrap_or_default().max(Nanos::from_micros(1))
+    };
+    let measure = if has_gpu_work { "GPU" } else { "CPU" };
+    for (what, rows) in [
+        ("Operators", &result.operators),
+        ("Kernels", &result.kernels),
+        ("Modules", &result.modules),
+    ] {
+        let changed = rows.iter().filter(|row| {
+            row.status != Status::Same && (times(row)[1] - times(row)[0]).abs() >= least(row)
+        });
+        let table = Table::of(format!("{what} ({measure} ms a step and rank)"), changed.take(top))
+            .with_if(has_phases, "phase", |row| row.phase.map(Phase::label))
+            .with("status", |row| word(row.status))
+            .with("before", |row| times(row)[0])
+            .with("after", |row| times(row)[1])
+            .with("change", |row| times(row)[1] - times(row)[0])
+            .with("name", |row| &row.name);
+        tables.push(table.finish());
+    }
+    tables.retain(|table| table.row_count() > 0);
+    tables
+}

@@ -1,0 +1,113 @@
+//! `ops` on a terminal.
+
+use std::io::{self, Write};
+
+use super::grid::Grid;
+use crate::analysis::ops::{KernelTime, MemoryPeak, Operator, OpsResult};
+use crate::analysis::table::{Bytes, Rate, Share, Table};
+use crate::model::Nanos;
+use crate::text::{printable, shorten};
+
+/// How many kernels an operator opens to.
+const LISTED: usize = 10;
+/// A name beside a long shape or stack is cut to this width, since only one column can shrink.
+const NAME_WIDTH: usize = 32;
+
+/// A line of the table: an operator, or one of its kernels below it.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    operator: &'a Operator,
+    kernel: Option<&'a KernelTime>,
+}
+
+impl<'a> Line<'a> {
+    fn own(self) -> Option<&'a Operator> {
+        self.kernel.is_none().then_some(self.operator)
+    }
+
+    fn gpu_time(self) -> Nanos {
+        self.kernel.map_or(self.operator.gpu_us, |kernel| kernel.gpu_us)
+    }
+}
+
+pub fn write_findings(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
+    for finding in &result.findings {
+        writeln!(out, "{}", printable(finding))?;
+    }
+    writeln!(out)
+}
+
+/// A replay that no operator explains is always opened to its kernels.
+pub fn write_operators(
+    result: &OpsResult,
+    with_kernels: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut lines = Vec::new();
+    for operator in &result.operators {
+        lines.push(Line { operator, kernel: None });
+        if with_kernels || operator.is_replay {
+            lines.extend(
+                operator
+                    .kernels
+                    .iter()
+                    .take(LISTED)
+                    .map(|kernel| Line { operator, kernel: Some(kernel) }),
+            );
+        }
+    }
+    let any = |has: fn(&Operator) -> bool| result.operators.iter().any(has);
+    let has_gpu_work = result.gpu_us > Nanos::ZERO;
+    let has_cpu_time = result.self_cpu_us > Nanos::ZERO;
+    let has_detail = any(|row| row.shapes.is_some() || row.stack.is_some());
+    let spread = |line: Line| {
+        if has_gpu_work { line.own()?.gpu_spread } else { line.own()?.self_cpu_spread }
+    };
+    let table = Table::of("Times in ms", lines)
+        .with("name", |line| {
+            let name = line
+                .kernel
+                .map_or(line.operator.name.clone(), |kernel| format!("  {}", kernel.name));
+            if has_detail { shorten(&name, NAME_WIDTH) } else { name }
+        })
+        .with("calls", |line| line.kernel.map_or(line.operator.calls, |kernel| kernel.calls))
+        .with_if(has_gpu_work, "GPU", Line::gpu_time)
+        .with_if(has_gpu_work, "share", |line| Share(line.gpu_time().share_of(result.gpu_us)))
+        .with_if(has_cpu_time, "self CPU", |line| Some(line.own()?.self_cpu_us))
+        .with_if(has_cpu_time, "total CPU", |line| Some(line.own()?.total_cpu_us))
+        .with_if(any(|row| row.tflop_per_s.is_some()), "TFLOP/s", |line| {
+            line.own()?.tflop_per_s.map(Rate)
+        })
+        .with_if(any(|row| row.flops_peak_share.is_some()), "of peak", |line| {
+            line.own()?.flops_peak_share.map(Share)
+        })
+        .with_if(any(|row| row.gb_per_s.is_some()), "GB/s", |line| line.own()?.gb_per_s)
+        .with_if(result.ranks > 1, "least", |line| Some(spread(line)?.min_us))
+        .with_if(result.ranks > 1, "most", |line| Some(spread(line)?.max_us))
+        .with_if(result.ranks > 1, "on rank", |line| Some(spread(line)?.max_rank))
+        .with_if(any(|row| row.shapes.is_some()), "shapes", |line| line.own()?.shapes.as_ref())
+        .with_if(any(|row| row.stack.is_some()), "stack", |line| line.own()?.stack.as_ref());
+    write!(out, "{}", Grid::in_millis(table.finish()))
+}
+
+pub fn write_memory(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
+    let peaks = Table::of("Peaks of memory", &result.memory)
+        .with_if(result.memory.iter().any(|peak| peak.run > 0), "run", |peak| peak.run)
+        .with("rank", |peak| peak.rank)
+        .with("device", |peak| &peak.device)
+        .with("peak", |peak| Bytes(peak.peak_bytes))
+        .with("reserved", |peak| Bytes(peak.reserved_bytes))
+        .with("untraced", |peak| Bytes(peak.untraced_bytes))
+        .with("step", |peak| peak.step);
+    writeln!(out, "{}", Grid::in_millis(peaks.finish()))?;
+    let Some(MemoryPeak { operators, modules, .. }) = result.highest_peak() else { return Ok(()) };
+    for (what, holders) in [("Operators", operators), ("Modules", modules)] {
+        if !holders.is_empty() {
+            let table = Table::of(format!("{what} that hold the highest"), holders)
+                .with("bytes", |holder| Bytes(holder.bytes))
+                .with("name", |holder| &holder.name);
+            writeln!(out, "{}", Grid::in_millis(table.finish()))?;
+        }
+    }
+    Ok(())
+}
