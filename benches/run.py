@@ -114,6 +114,8 @@ def own_cases() -> dict[str, Case]:
         "gzip to gzip": merge("gzip8", "8.json.gz"),
         "steps": Case([BINARY, "steps", INPUTS / "gzip8"]),
         "why": Case([BINARY, "why", INPUTS / "gzip8"]),
+        "ops": Case([BINARY, "ops", INPUTS / "gzip8"]),
+        "diff": Case([BINARY, "diff", INPUTS / "gzip8", INPUTS / "gzip8"]),
         "why, 80 ranks": Case([BINARY, "why", INPUTS / "gzip80"]),
         "20,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven20000"]),
         "80,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven80000"]),
@@ -167,6 +169,7 @@ def print_tables(cases: dict[str, Case]) -> None:
         ("SGLang", "gzip to gzip", "at least 15"),
         ("HolisticTraceAnalysis", "steps", "at least 20"),
         ("why", "steps", "at most 2"),
+        ("ops", "steps", "at most 1.5"),
         ("80,000 calls beside 399 short ranks", "20,000 calls beside 399 short ranks", "at most 5"),
         ("long trace, one thread", "long trace", "at least 1.6"),
         ("80 ranks", "gzip to JSON", "at most 13"),
@@ -179,6 +182,9 @@ def print_tables(cases: dict[str, Case]) -> None:
     ]:
         if above in cases and below in cases:
             print(f"| {above} / {below} | {target} | {cases[above].median / cases[below].median:.2f} |")
+    if {"diff", "why", "ops"} <= cases.keys():
+        both_sides = 2 * (cases["why"].median + cases["ops"].median)
+        print(f"| diff / why and ops on both sides | at most 1 | {cases['diff'].median / both_sides:.2f} |")
     for name in "gzip to JSON", "long trace":
         if {name, f"{name}, one thread"} <= cases.keys() and cases[name].digest != cases[f"{name}, one thread"].digest:
             sys.exit(f"{name}: the output depends on the number of threads")

@@ -34,6 +34,11 @@ pub fn summed_name<'a>(trace: &'a Trace, call: &Slice) -> Cow<'a, str> {
     }
 }
 
+/// Whether a name from [`summed_name`] stands for the step markers.
+pub fn is_summed_marker(name: &str) -> bool {
+    name.ends_with('*')
+}
+
 /// A Python frame's name without its line, which any edit above it would change.
 pub fn without_line(name: &str) -> Cow<'_, str> {
     if let Some((file, rest)) = name.split_once(".py(")

@@ -20,11 +20,13 @@ pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
             unsure.flat_map(|change| &change.parts).collect(),
         ),
     ] {
+        let has_overlap = parts.iter().any(|part| part.overlap_us > Nanos::ZERO);
         let table = Table::of(title, parts)
             .with_if(has_phases, "phase", |part| part.phase.map(Phase::label))
             .with("kind", |part| word(part.kind).replace('_', " "))
             .with("before", |part| part.before_us)
             .with("after", |part| part.after_us)
+            .with_if(has_overlap, "overlap", |part| part.overlap_us)
             .with("change", |part| part.delta_us)
             .with("name", |part| &part.name);
         tables.push(table.finish());
@@ -38,15 +40,17 @@ pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
             [row.before_cpu_us, row.after_cpu_us]
         }
     };
-    // Some operators always differ a little. Where the step does not, a list of them would mislead.
+    // Some operators always differ a little, and on a host by much. A list of those would mislead.
     let least = |row: &WorkChange| {
         let change = result
             .phases
             .iter()
             .find(|change| change.phase == row.phase)
             .expect("a row is of a phase");
-        let noise = change.noise_us.filter(|_| change.verdict == Verdict::WithinNoise);
-        noise.unwrap_or_default().max(Nanos::from_micros(1))
+        match change.noise_us {
+            Some(noise) if !has_gpu_work || change.verdict == Verdict::WithinNoise => noise,
+            _ => Nanos::from_micros(1),
+        }
     };
     let measure = if has_gpu_work { "GPU" } else { "CPU" };
     for (what, rows) in [

@@ -17,9 +17,16 @@ fn the_documented_commands_run() {
     let scratch = Scratch::new();
     // `paddle` writes beside its logs.
     scratch.must("cp -rL examples copy; rm examples; mv copy examples");
-    let lines = ["README.md", "docs/commands.md", "docs/migrating.md", "docs/why.md"]
-        .map(commands)
-        .concat();
+    let lines = [
+        "README.md",
+        "docs/commands.md",
+        "docs/migrating.md",
+        "docs/why.md",
+        "docs/ops.md",
+        "docs/diff.md",
+    ]
+    .map(commands)
+    .concat();
     assert!(lines.len() >= 12);
     for line in lines.iter().map(|line| line.replace("cargo run --release --", "tracebraid")) {
         if line.starts_with("tracebraid open") {
@@ -67,7 +74,7 @@ fn every_command_has_examples_and_completions() {
     let scratch = Scratch::new();
     let completions = scratch.ok("completions bash").stdout;
     for command in
-        "merge convert open info steps layers why bandwidth collectives report paddle npkit"
+        "merge convert open info steps layers why ops diff bandwidth collectives report paddle npkit"
             .split(' ')
     {
         assert_contains(

@@ -14,6 +14,8 @@ fn text_and_html_are_as_they_were() {
         ("collectives.txt", "collectives data/cases/groups-unnamed"),
         ("bandwidth.txt", "bandwidth examples/npkit --event NET_SEND --top 3"),
         ("why.txt", "why examples/kineto"),
+        ("ops.txt", "ops data/released/serving.json --table kernels"),
+        ("diff.txt", "diff data/paddle/one-machine data/paddle/two-machines"),
         ("report.html", "report data/cases/inductor-name -o -"),
     ] {
         let printed = scratch.ok(arguments).stdout.replace(env!("CARGO_PKG_VERSION"), "VERSION");

@@ -249,3 +249,7 @@ pub fn with(mut event: Value, fields: Value) -> Value {
     event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     event
 }
+
+pub fn call(name: &str, correlation: u64, start: i64, length: i64) -> Value {
+    with(host("cuda_runtime", name, start, length), json!({"args": {"correlation": correlation}}))
+}

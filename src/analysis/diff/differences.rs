@@ -74,10 +74,10 @@ fn about_shapes(before: &Work, after: &Work) -> Option<String> {
         let mut all = Nanos::ZERO;
         let mut lacking = Vec::new();
         for (operator, by_shapes) in &own.shapes {
-            let Some(theirs) = other.shapes.get(operator) else { continue };
+            let theirs = other.shapes.get(operator);
             for (shapes, &time) in by_shapes {
                 all += time;
-                if !theirs.contains_key(shapes) {
+                if theirs.is_some_and(|theirs| !theirs.contains_key(shapes)) {
                     lacking.push((time, operator, shapes));
                 }
             }

@@ -117,6 +117,7 @@ pub fn find(
         phase: change.phase,
         before_us: times.before,
         after_us: times.after,
+        overlap_us: Nanos::ZERO,
         delta_us: times.delta(),
     };
     let mut parts = Vec::new();
@@ -146,11 +147,41 @@ pub fn find(
         ));
         rest = rest - times;
     }
+    let compute_delta = sides[1].work.compute_per_step() - sides[0].work.compute_per_step();
+    rest += fold_overlap(&mut parts, change.delta_us, compute_delta);
     if rest.delta() != Nanos::ZERO {
         parts.push(part("all else".into(), ChangeKind::Rest, None, rest));
     }
     parts.sort_by_key(|part| -part.delta_us.abs());
     parts
+}
+
+/// A longer wait pushes kernels off the path that now run beside it, and a shorter one brings them
+/// back. Those kernels did not change, so the part that did is charged only with what is left.
+/// Returns the time that they have on both paths.
+fn fold_overlap(parts: &mut Vec<Change>, step_delta: Nanos, compute_delta: Nanos) -> Times {
+    let mut unchanged = Times::default();
+    let Some(main) = parts.iter().position(|part| part.delta_us.share_of(step_delta) > 1.0) else {
+        return unchanged;
+    };
+    if matches!(parts[main].kind, ChangeKind::Gpu | ChangeKind::Module) {
+        return unchanged;
+    }
+    let mut folded = parts.remove(main);
+    parts.retain(|part| {
+        let is_opposite = part.kind == ChangeKind::Gpu && part.delta_us.share_of(step_delta) < 0.0;
+        let has_only_moved = is_opposite && compute_delta.abs() < part.delta_us.abs().times(0.5);
+        if !has_only_moved || part.delta_us.abs() >= folded.delta_us.abs() {
+            return true;
+        }
+        folded.overlap_us += part.delta_us.abs();
+        folded.delta_us += part.delta_us;
+        let on_both = part.before_us.min(part.after_us);
+        unchanged += Times { before: on_both, after: on_both };
+        false
+    });
+    parts.push(folded);
+    unchanged
 }
 
 /// `in_modules` is the time under any module, if modules may be named.

@@ -92,8 +92,12 @@ pub struct Change {
     /// The rank that it is slow on, if its peers are not.
     pub rank: Option<u32>,
     pub phase: Option<Phase>,
+    /// Its time on the path.
     pub before_us: Nanos,
     pub after_us: Nanos,
+    /// How much of that difference only overlaps kernels that take as long as they did.
+    pub overlap_us: Nanos,
+    /// What it changes the step by: the difference without that overlap.
     pub delta_us: Nanos,
 }
 
@@ -153,6 +157,7 @@ impl Outcome for DiffResult {
             .with("phase", |change| change.phase.map(Phase::label))
             .with("before_us", |change| change.before_us)
             .with("after_us", |change| change.after_us)
+            .with("overlap_us", |change| change.overlap_us)
             .with("delta_us", |change| change.delta_us);
         let phases = Table::of("phases", &self.phases)
             .with("phase", |change| change.phase.map(Phase::label))

@@ -56,12 +56,19 @@ fn largest_part(change: &PhaseChange) -> Option<String> {
     if part.kind == ChangeKind::Rest {
         return Some(" It is spread over many small changes.".into());
     }
-    Some(format!(
+    let mut text = format!(
         " The largest part is {}: from {} to {} of the critical path.",
         name(&part.name),
         part.before_us.rounded(),
         part.after_us.rounded()
-    ))
+    );
+    if part.overlap_us > Nanos::ZERO {
+        text += &format!(
+            " Of that, {} overlaps kernels that run either way.",
+            part.overlap_us.rounded()
+        );
+    }
+    Some(text)
 }
 
 fn about_gpu_time(result: &DiffResult, change: &PhaseChange) -> Option<String> {

@@ -37,6 +37,8 @@ pub type Amounts = HashMap<String, Amount>;
 pub struct Work {
     /// A step counts once for each rank.
     steps: usize,
+    /// The GPU time that is not communication.
+    compute: Nanos,
     pub operators: Amounts,
     pub kernels: Amounts,
     pub modules: Amounts,
@@ -54,7 +56,12 @@ fn add(amounts: &mut Amounts, name: &str, amount: Amount) {
 }
 
 impl Work {
+    pub fn compute_per_step(&self) -> Nanos {
+        self.compute.times(1.0 / self.steps.max(1) as f64)
+    }
+
     pub fn absorb(&mut self, other: Self) {
+        self.compute += other.compute;
         self.steps += other.steps;
         self.tokens.extend(other.tokens);
         for (own, theirs) in [
@@ -104,6 +111,9 @@ pub fn sum(
     for event in view.gpu_work() {
         let Some(phase) = phase_at(trace.launch_time(event)) else { continue };
         let amount = Amount { gpu: event.slice.length, ..Amount::default() };
+        if event.slice.role != Role::Communication {
+            work[phase].compute += amount.gpu;
+        }
         let owner = owners.of(event);
         match owner {
             Owner::Call(index) => gpu_times[index] += amount.gpu,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::results::{MemoryPeak, OpsResult};
 use super::{GroupBy, OpsQuery};
 use crate::dataset::Dataset;
+use crate::input::torch;
 use crate::model::Nanos;
 use crate::text::{counted, name, or_dash, percent, size};
 
@@ -40,8 +41,10 @@ fn costliest(result: &OpsResult) -> String {
     let has_gpu_work = result.gpu_us > Nanos::ZERO;
     let mut times: BTreeMap<&str, Nanos> = BTreeMap::new();
     for row in &result.operators {
-        *times.entry(&row.name).or_default() +=
-            if has_gpu_work { row.gpu_us } else { row.self_cpu_us };
+        // A marker's own time is whatever the step did between its operators.
+        let name =
+            if torch::is_summed_marker(&row.name) { "outside all operators" } else { &row.name };
+        *times.entry(name).or_default() += if has_gpu_work { row.gpu_us } else { row.self_cpu_us };
     }
     let (largest, time) = times.into_iter().max_by_key(|&(_, time)| time).expect("there are rows");
     let over = if result.ranks > 1 {

@@ -84,7 +84,7 @@ fn parts_chart(change: &PhaseChange) -> Chart {
         change.phase.map_or(String::new(), |phase| format!(" of {} steps", phase.label()));
     Chart {
         title: format!("The critical path{of_phase}, before and after"),
-        note: "Each side's bars add up to its mean step.".into(),
+        note: "The time that each part has on the path of a mean step.".into(),
         x: Axis::amount("ms a step", longest.as_millis()),
         height: (36 * change.parts.len() as u32).max(56),
         y: Axis::rows(change.parts.iter().map(|part| shorten(&name(&part.name), 32)).collect()),

@@ -58,8 +58,9 @@ pub fn write_operators(
     }
     let any = |has: fn(&Operator) -> bool| result.operators.iter().any(has);
     let has_gpu_work = result.gpu_us > Nanos::ZERO;
-    let has_cpu_time = result.self_cpu_us > Nanos::ZERO;
     let has_detail = any(|row| row.shapes.is_some() || row.stack.is_some());
+    // Shapes and stacks need the room.
+    let has_cpu_time = result.self_cpu_us > Nanos::ZERO && !(has_detail && has_gpu_work);
     let spread = |line: Line| {
         if has_gpu_work { line.own()?.gpu_spread } else { line.own()?.self_cpu_spread }
     };
@@ -85,9 +86,19 @@ pub fn write_operators(
         .with_if(result.ranks > 1, "least", |line| Some(spread(line)?.min_us))
         .with_if(result.ranks > 1, "most", |line| Some(spread(line)?.max_us))
         .with_if(result.ranks > 1, "on rank", |line| Some(spread(line)?.max_rank))
-        .with_if(any(|row| row.shapes.is_some()), "shapes", |line| line.own()?.shapes.as_ref())
-        .with_if(any(|row| row.stack.is_some()), "stack", |line| line.own()?.stack.as_ref());
+        .with_if(any(|row| row.shapes.is_some()), "shapes", |line| {
+            Some(line.own()?.shapes.as_ref()?.replace(", []", ""))
+        })
+        .with_if(any(|row| row.stack.is_some()), "stack", |line| {
+            line.own()?.stack.as_deref().map(without_folders)
+        });
     write!(out, "{}", Grid::in_millis(table.finish()))
+}
+
+fn without_folders(stack: &str) -> String {
+    let frames =
+        stack.split(" < ").map(|frame| frame.rsplit_once('/').map_or(frame, |(_, name)| name));
+    frames.collect::<Vec<_>>().join(" < ")
 }
 
 pub fn write_memory(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
