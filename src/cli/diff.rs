@@ -57,6 +57,12 @@ pub struct Diff {
     /// Keep only these runs of AFTER
     #[arg(long, alias = "after-run", value_name = "LIST", help_heading = "Cuts")]
     after_runs: Option<NumberSet>,
+    /// Keep only these steps of BEFORE
+    #[arg(long, value_name = "LIST", help_heading = "Cuts")]
+    before_steps: Option<NumberSet>,
+    /// Keep only these steps of AFTER
+    #[arg(long, value_name = "LIST", help_heading = "Cuts")]
+    after_steps: Option<NumberSet>,
 }
 
 /// In the order of the result's tables.
@@ -84,8 +90,14 @@ impl Diff {
             return Err(UsageError("-o - and --json or --csv would both print".into()).into());
         }
         let query = DiffQuery { captures: self.captures.load()? };
-        let before = self.load("before", &self.before, self.before_runs.as_ref())?;
-        let after = self.load("after", &self.after, self.after_runs.as_ref())?;
+        let before = self.load(
+            "before",
+            &self.before,
+            self.before_runs.as_ref(),
+            self.before_steps.as_ref(),
+        )?;
+        let after =
+            self.load("after", &self.after, self.after_runs.as_ref(), self.after_steps.as_ref())?;
         let mut result = diff::run(&before, &after, &query)?;
         put_flags(&mut result.findings);
 
@@ -110,11 +122,20 @@ impl Diff {
         self.check_gate(&result)
     }
 
-    fn load(&self, side: &str, path: &Path, runs: Option<&NumberSet>) -> anyhow::Result<Dataset> {
+    fn load(
+        &self,
+        side: &str,
+        path: &Path,
+        runs: Option<&NumberSet>,
+        steps: Option<&NumberSet>,
+    ) -> anyhow::Result<Dataset> {
         let shared = self.reading.settings()?;
         let settings = Settings {
             runs: runs.cloned().or(shared.runs.clone()),
-            selection: Selection { steps: self.steps.clone(), ..Selection::default() },
+            selection: Selection {
+                steps: steps.or(self.steps.as_ref()).cloned(),
+                ..Selection::default()
+            },
             // Both sides wait at once, so neither should hold much.
             answer_share: 1.0,
             ..shared

@@ -36,8 +36,11 @@ pub struct Source {
     /// The ranks of each process group that the trace's header lists.
     pub groups: Vec<Vec<u32>>,
     pub host: Option<String>,
-    /// The models of the GPUs that did work.
+    /// The GPUs that did work, each as `GPU 3: MODEL`.
     pub devices: Vec<String>,
+    /// The model of all of the machine's GPUs. ROCm numbers them one way in the header and another
+    /// in the events, so that `devices` may be empty.
+    pub machine_gpu: Option<String>,
     /// What has been added to the recorded times.
     pub offset: Nanos,
     /// Step numbers were recorded, rather than counted.
@@ -63,6 +66,14 @@ impl Source {
         let own =
             || self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy().into();
         self.original_name.clone().unwrap_or_else(own)
+    }
+
+    /// The models of the GPUs that did work, as far as the trace tells them.
+    pub fn gpu_models(&self) -> Vec<&str> {
+        if self.devices.is_empty() {
+            return self.machine_gpu.as_deref().into_iter().collect();
+        }
+        self.devices.iter().filter_map(|device| Some(device.split_once(": ")?.1)).collect()
     }
 
     pub fn path_text(&self) -> String {

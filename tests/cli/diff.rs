@@ -58,6 +58,28 @@ fn two_changes_are_each_counted_once() {
 }
 
 #[test]
+fn an_outliers_work_is_left_out_even_if_its_number_recurs() {
+    let plan = |_, step| if step == 3 { Plan { gemm: 50_000, ..HEALTHY } } else { HEALTHY };
+    let scratch = against_healthy(&Job::of_four(&plan));
+    scratch.must("sed -i 's/Step#3/Step#0/' after/*");
+    assert_eq!(
+        column(list(&scratch.json("diff before after")["kernels"]), "delta_us"),
+        json!([0, 0, 0])
+    );
+}
+
+#[test]
+fn two_ranges_of_one_recording_are_compared() {
+    let scratch =
+        against_healthy(&Job::of_four(&|_, step| Plan { load: 1000 * (1 + step / 2), ..HEALTHY }));
+    let result = scratch.json("diff after after --before-steps 0-1 --after-steps 2-3");
+    assert_eq!(
+        columns(list(&result["phases"]), "verdict delta_us"),
+        json!([["too_few_steps", 1000]])
+    );
+}
+
+#[test]
 fn the_gate_closes_only_on_a_change_beyond_noise_and_the_limit() {
     let status = |plan: &dyn Fn(u32, i64) -> Plan, flags: &str| {
         against_healthy(&Job::of_four(plan))
@@ -162,7 +184,7 @@ fn real_pairs_give_their_truth() {
         scratch.json(&format!("diff traces/{before}.json.gz traces/{after}.json.gz"))
     };
     let bert = traces("bert-modules", "bert-mi300");
-    assert_contains(bert["findings"][0].as_str().unwrap(), "The hardware differs");
+    assert_contains(bert["findings"][0].as_str().unwrap(), "HBM3 before, and AMD Instinct MI300X");
     assert_eq!(
         (&bert["phases"][0]["verdict"], &bert["changes"]),
         (&json!("too_few_steps"), &json!([]))

@@ -150,6 +150,18 @@ fn a_delay_that_the_gpu_hides_is_no_cause() {
 }
 
 #[test]
+fn a_long_step_without_a_cause_is_pointed_out() {
+    let plan = |_, step| if step == 2 { Plan { gemm: 7500, ..HEALTHY } } else { HEALTHY };
+    let result = Job::of_four(&plan).write().json("why job");
+    assert_eq!(causes(&result), json!([]));
+    assert!(!answer(&result).contains("No rank stands out"));
+    assert_contains(
+        &result["runs"][0]["findings"].to_string(),
+        "Step 2 takes 2.0 times as long as usual. The longest part of its path is gemm, with 7.50 ms",
+    );
+}
+
+#[test]
 fn a_healthy_job_has_a_bound_and_no_cause() {
     let result = Job::of_four(&|_, _| Plan { load: 6000, ..HEALTHY }).write().json("why job");
     assert_eq!(causes(&result), json!([]));

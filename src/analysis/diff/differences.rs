@@ -3,7 +3,7 @@
 use super::side::Side;
 use super::work::Work;
 use crate::model::Nanos;
-use crate::text::{grouped, name};
+use crate::text::{counted, grouped, name};
 
 /// Shapes differ if this share of the operators' time is on shapes that the other side lacks, and
 /// batches differ if their tokens do by this share.
@@ -34,6 +34,13 @@ pub fn between(before: &Side, after: &Side) -> Vec<String> {
         )),
         _ => {}
     }
+    if before.gpus != after.gpus && before.gpus.min(after.gpus) > 0 {
+        sentences.push(format!(
+            "A rank's trace has {} before and {} after, and its GPU work is the sum over them.",
+            counted(before.gpus, "GPU"),
+            after.gpus
+        ));
+    }
     let phases = || before.phases.iter().zip(&after.phases);
     sentences.extend(phases().find_map(|(old, new)| about_tokens(&old.work, &new.work)));
     sentences.extend(phases().find_map(|(old, new)| about_shapes(&old.work, &new.work)));
@@ -42,6 +49,9 @@ pub fn between(before: &Side, after: &Side) -> Vec<String> {
         sentences.push(format!("Stacks were recorded only {side}, and that slows the host."));
     }
     for (label, side, facts) in [("before", before, &old), ("after", after, &new)] {
+        if side.has_unknown_device {
+            sentences.push(format!("The trace {label} has a device that tracebraid does not know, so waits for it count as the host's."));
+        }
         if facts.runs > 1 {
             sentences.push(format!("The {} runs {label} are taken together.", facts.runs));
         }

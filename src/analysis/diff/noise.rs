@@ -12,6 +12,8 @@ const OUTLIER_DEVIATIONS: f64 = 5.0;
 const OUTLIER_SHARE: f64 = 0.1;
 /// Two runs of one job differ by more than the steps of one show: by 2% in our recordings.
 const BETWEEN_RUNS: f64 = 0.03;
+/// Means that differ by so many times the sum of both sides' ranges leave a wide gap between them.
+const APART_RANGES: f64 = 1.5;
 /// Student's t at 99% on both sides, from so many degrees of freedom on.
 const CRITICAL_VALUES: [(f64, f64); 10] = [
     (60.0, 2.66),
@@ -62,6 +64,11 @@ impl Sample {
         Nanos::mean(&self.kept)
     }
 
+    fn range(&self) -> Nanos {
+        let longest = self.kept.iter().copied().fold(Nanos::MIN, Nanos::max);
+        longest - self.kept.iter().copied().fold(Nanos::MAX, Nanos::min)
+    }
+
     /// The variance of the mean, in square nanoseconds. It needs two steps.
     fn uncertainty(&self) -> f64 {
         let count = self.kept.len() as f64;
@@ -98,7 +105,7 @@ pub fn compare(phase: Option<Phase>, before: &Sample, after: &Sample) -> PhaseCh
     }
 }
 
-/// The difference of means that chance exceeds once in a hundred times.
+/// The difference of means that chance seldom exceeds.
 fn margin(before: &Sample, after: &Sample) -> Nanos {
     let uncertainty = before.uncertainty() + after.uncertainty();
     if uncertainty == 0.0 {
@@ -110,7 +117,12 @@ fn margin(before: &Sample, after: &Sample) -> Nanos {
         .into_iter()
         .find(|&(least, _)| freedom.round() >= least)
         .expect("the last takes any");
-    Nanos::new((critical * uncertainty.sqrt()) as i64)
+    let by_test = Nanos::new((critical * uncertainty.sqrt()) as i64);
+    // With few steps the test is blind even to sides that lie far apart.
+    let far_apart = (before.range() + after.range())
+        .times(APART_RANGES)
+        .max(before.mean().times(OUTLIER_SHARE));
+    by_test.min(far_apart)
 }
 
 #[cfg(test)]
@@ -136,6 +148,7 @@ mod tests {
         assert_eq!(verdict(&[80, 100, 120], &[90, 110, 130]), Verdict::WithinNoise);
         assert_eq!(verdict(&[100; 3], &[102; 3]), Verdict::WithinNoise);
         assert_eq!(verdict(&[100; 3], &[96; 3]), Verdict::Faster);
+        assert_eq!(verdict(&[100; 3], &[200, 230, 260]), Verdict::Slower);
         assert_eq!(verdict(&[100; 2], &[200; 9]), Verdict::TooFewSteps);
     }
 }

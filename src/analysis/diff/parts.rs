@@ -148,7 +148,7 @@ pub fn find(
         rest = rest - times;
     }
     let compute_delta = sides[1].work.compute_per_step() - sides[0].work.compute_per_step();
-    rest += fold_overlap(&mut parts, change.delta_us, compute_delta);
+    rest += drop_moved_kernels(&mut parts, compute_delta);
     if rest.delta() != Nanos::ZERO {
         parts.push(part("all else".into(), ChangeKind::Rest, None, rest));
     }
@@ -156,32 +156,34 @@ pub fn find(
     parts
 }
 
-/// A longer wait pushes kernels off the path that now run beside it, and a shorter one brings them
-/// back. Those kernels did not change, so the part that did is charged only with what is left.
-/// Returns the time that they have on both paths.
-fn fold_overlap(parts: &mut Vec<Change>, step_delta: Nanos, compute_delta: Nanos) -> Times {
-    let mut unchanged = Times::default();
-    let Some(main) = parts.iter().position(|part| part.delta_us.share_of(step_delta) > 1.0) else {
-        return unchanged;
-    };
-    if matches!(parts[main].kind, ChangeKind::Gpu | ChangeKind::Module) {
-        return unchanged;
+/// When a wait grows or shrinks, kernels leave or join the path without having changed, and must not
+/// be listed as if they had. Where they offset the largest part, that is charged only with what is
+/// left. Returns what goes to the rest.
+fn drop_moved_kernels(parts: &mut Vec<Change>, compute_delta: Nanos) -> Times {
+    let mut rest = Times::default();
+    parts.sort_by_key(|part| -part.delta_us.abs());
+    let Some((largest, others)) = parts.split_first_mut() else { return rest };
+    if matches!(largest.kind, ChangeKind::Gpu | ChangeKind::Module) {
+        return rest;
     }
-    let mut folded = parts.remove(main);
-    parts.retain(|part| {
-        let is_opposite = part.kind == ChangeKind::Gpu && part.delta_us.share_of(step_delta) < 0.0;
-        let has_only_moved = is_opposite && compute_delta.abs() < part.delta_us.abs().times(0.5);
-        if !has_only_moved || part.delta_us.abs() >= folded.delta_us.abs() {
-            return true;
+    let has_only_moved = |part: &Change| {
+        part.kind == ChangeKind::Gpu
+            && part.rank.is_none()
+            && compute_delta.abs() < part.delta_us.abs().times(0.5)
+    };
+    for part in others.iter().filter(|part| has_only_moved(part)) {
+        let is_offsetting = (-1.0..0.0).contains(&part.delta_us.share_of(largest.delta_us));
+        if is_offsetting {
+            largest.overlap_us += part.delta_us.abs();
+            largest.delta_us += part.delta_us;
+            let on_both = part.before_us.min(part.after_us);
+            rest += Times { before: on_both, after: on_both };
+        } else {
+            rest += Times { before: part.before_us, after: part.after_us };
         }
-        folded.overlap_us += part.delta_us.abs();
-        folded.delta_us += part.delta_us;
-        let on_both = part.before_us.min(part.after_us);
-        unchanged += Times { before: on_both, after: on_both };
-        false
-    });
-    parts.push(folded);
-    unchanged
+    }
+    parts.retain(|part| !has_only_moved(part));
+    rest
 }
 
 /// `in_modules` is the time under any module, if modules may be named.
@@ -259,14 +261,11 @@ fn name_of(group: Group, cells: &Joined, cause: Option<&Cause>) -> String {
         Group::All(_) => "all kernels".into(),
     };
     let Some(cause) = cause else {
-        let loader = cells
-            .iter()
-            .filter(|(cell, _)| cell.kind == ChangeKind::DataLoader)
-            .max_by_key(|(_, times)| times.delta().abs());
-        return match loader.and_then(|(cell, _)| cell.event.as_ref()) {
-            Some(event) => format!("{name}, in {event}"),
-            None => name,
-        };
+        // The loader's own event is told only if it is the same on both sides.
+        if let [(Cell { kind: ChangeKind::DataLoader, event: Some(event), .. }, _)] = cells {
+            name += &format!(", in {event}");
+        }
+        return name;
     };
     if cause.place == Where::Link {
         return format!(

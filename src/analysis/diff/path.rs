@@ -55,6 +55,9 @@ pub fn cells(
             event: None,
         };
         let cell = match (stretch.kind, stretch.slice) {
+            (SegmentKind::Host, _) if host.tracks.is_empty() => {
+                plain(ChangeKind::Gap, "unexplained")
+            }
             (SegmentKind::Host, _) => {
                 for piece in host.during(stretch.time) {
                     let name = piece.label.map(|label| trace[label].name);

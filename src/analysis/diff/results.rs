@@ -131,9 +131,9 @@ pub struct WorkChange {
     /// Self CPU time of operators and runtime calls.
     pub before_cpu_us: Nanos,
     pub after_cpu_us: Nanos,
-    /// 0 for a module.
-    pub before_calls: f64,
-    pub after_calls: f64,
+    /// Null for a module, and for an operator that is known only from a capture.
+    pub before_calls: Option<f64>,
+    pub after_calls: Option<f64>,
 }
 
 /// By GPU time, or by CPU time where there is none. It says nothing about noise.

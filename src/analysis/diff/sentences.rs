@@ -35,6 +35,7 @@ fn about_steps(change: &PhaseChange) -> String {
         change.delta_us.abs().rounded(),
         percent(change.delta_share.abs())
     );
+    let size = if change.delta_us == Nanos::ZERO { "no difference".into() } else { size };
     let noise = change.noise_us.unwrap_or_default().rounded();
     match change.verdict {
         Verdict::Slower | Verdict::Faster => {

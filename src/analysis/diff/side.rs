@@ -9,7 +9,7 @@ use super::results::{SideFacts, StepTime};
 use super::work::{self, Work};
 use crate::analysis::ops::Owners;
 use crate::analysis::replays::{GraphCaptures, ReplayCoverage};
-use crate::analysis::why::{Cause, Stretch, WhyResult};
+use crate::analysis::why::{Cause, Stretch, WhyResult, has_unknown_device};
 use crate::dataset::{Dataset, View};
 use crate::derive::sources_by_run;
 use crate::error::Result;
@@ -21,6 +21,9 @@ pub struct Side<'a> {
     /// One for each of the compared phases.
     pub phases: Vec<PhaseSide>,
     pub has_stacks: bool,
+    pub has_unknown_device: bool,
+    /// The most that one source has.
+    pub gpus: usize,
     gpu_time: Nanos,
     replays: ReplayCoverage,
 }
@@ -37,6 +40,8 @@ struct Share {
     cells: Vec<Cells>,
     work: Vec<Work>,
     has_stacks: bool,
+    has_unknown_device: bool,
+    gpus: usize,
     gpu_time: Nanos,
     replays: ReplayCoverage,
 }
@@ -44,7 +49,8 @@ struct Share {
 /// The kept steps, each with the index of its phase.
 #[derive(Default)]
 struct Kept {
-    by_run_and_number: HashMap<(u32, u64), usize>,
+    /// By the place of a source, and the step's index there.
+    phases: HashMap<(usize, usize), usize>,
     stretches_by_source: BTreeMap<usize, Vec<(usize, Stretch)>>,
 }
 
@@ -60,6 +66,8 @@ impl<'a> Side<'a> {
             causes: why.causes,
             phases: Vec::new(),
             has_stacks: false,
+            has_unknown_device: false,
+            gpus: 0,
             gpu_time: Nanos::ZERO,
             replays: ReplayCoverage::default(),
         };
@@ -76,7 +84,7 @@ impl<'a> Side<'a> {
             });
             let sample = Sample::new(times.collect());
             for (step, _) in steps.zip(&sample.is_kept).filter(|(_, is_kept)| **is_kept) {
-                kept.by_run_and_number.insert((step.run, step.number), index);
+                kept.phases.extend(step.parts.iter().map(|&part| (part, index)));
                 for stretch in &step.stretches {
                     kept.stretches_by_source
                         .entry(stretch.source)
@@ -92,6 +100,8 @@ impl<'a> Side<'a> {
         })?;
         for share in shares {
             side.has_stacks |= share.has_stacks;
+            side.has_unknown_device |= share.has_unknown_device;
+            side.gpus = side.gpus.max(share.gpus);
             side.gpu_time += share.gpu_time;
             side.replays += share.replays;
             for ((phase, cells), work) in side.phases.iter_mut().zip(share.cells).zip(share.work) {
@@ -111,10 +121,7 @@ impl<'a> Side<'a> {
     pub fn describe(&self) -> SideFacts {
         let sources = || self.sources.iter().map(|summary| &summary.source);
         let ranks: BTreeSet<u32> = sources().filter_map(|source| source.rank).collect();
-        // A device is described as `GPU 3: MODEL`.
-        let devices = sources().flat_map(|source| &source.devices);
-        let models: BTreeSet<&str> =
-            devices.filter_map(|device| Some(device.split_once(": ")?.1)).collect();
+        let models: BTreeSet<&str> = sources().flat_map(|source| source.gpu_models()).collect();
         SideFacts {
             runs: sources_by_run(self.sources).len(),
             ranks: ranks.len(),
@@ -137,17 +144,19 @@ fn share_of(
     let trace = view.trace;
     let owners = Owners::new(view, captures);
     let mut modules = Modules::new(trace);
-    let phase_of = |number: u64| kept.by_run_and_number.get(&(trace.source.run, number)).copied();
-    let mut phase_by_step: Vec<Option<usize>> =
-        trace.steps.iter().map(|step| phase_of(step.number)).collect();
-    if trace.steps.is_empty() {
-        phase_by_step.push(phase_of(0));
-    }
+    // A trace without markers is one step.
+    let phase_by_step: Vec<Option<usize>> = (0..trace.steps.len().max(1))
+        .map(|step| kept.phases.get(&(source, step)).copied())
+        .collect();
+    let gpus: BTreeSet<usize> =
+        trace.gpu_work().map(|work| trace.tracks[work.id.track()].process).collect();
     let stretches = kept.stretches_by_source.get(&source).map_or(&[][..], Vec::as_slice);
     Share {
         cells: path::cells(trace, summary, stretches, phases, &owners, &mut modules),
         work: work::sum(view, &phase_by_step, phases, &owners, &mut modules),
         has_stacks: trace.slices().any(|slice| slice.kind == Kind::Python),
+        has_unknown_device: has_unknown_device(trace),
+        gpus: gpus.len(),
         gpu_time: view.gpu_work().map(|work| work.slice.length).sum(),
         replays: owners.replays.coverage,
     }

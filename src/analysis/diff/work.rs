@@ -195,6 +195,7 @@ pub fn compare(
     for name in names {
         let [old, new] = [before, after].map(|work| amounts(work).get(name).copied());
         let [old_amount, new_amount] = [old.unwrap_or_default(), new.unwrap_or_default()];
+        let has_calls = [old, new].iter().flatten().all(|amount| amount.calls > 0);
         let mut row = WorkChange {
             name: name.clone(),
             phase,
@@ -204,8 +205,8 @@ pub fn compare(
             delta_us: Nanos::ZERO,
             before_cpu_us: old_amount.cpu.times(old_factor),
             after_cpu_us: new_amount.cpu.times(new_factor),
-            before_calls: old_amount.calls as f64 * old_factor,
-            after_calls: new_amount.calls as f64 * new_factor,
+            before_calls: has_calls.then_some(old_amount.calls as f64 * old_factor),
+            after_calls: has_calls.then_some(new_amount.calls as f64 * new_factor),
         };
         row.delta_us = row.after_us - row.before_us;
         row.status = match (old, new) {

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::input::torch;
 use crate::model::{CallTree, Nanos, SliceId, Trace};
 use rows::Sums;
-use tally::Tally;
+use tally::{Recording, Tally};
 
 /// So many of the innermost frames make a stack.
 const STACK_FRAMES: usize = 5;
@@ -78,13 +78,13 @@ pub fn run(dataset: &Dataset, query: &OpsQuery) -> Result<OpsResult> {
     let mut sums = Sums::default();
     let mut replays = ReplayCoverage::default();
     let mut memory = Vec::new();
-    let mut has_shapes = false;
+    let mut recording = Recording::default();
     let all: Vec<usize> = (0..dataset.sources.len()).collect();
     let analyse =
         |_, view: View| Ok((view.trace.source.rank, Tally::new(view, query), memory::peaks(view)));
     dataset.visit(&all, analyse, |(rank, tally, peaks)| {
         replays += tally.replays;
-        has_shapes |= tally.has_shapes;
+        recording.absorb(tally.recording);
         sums.add(rank, tally.rows);
         memory.extend(peaks);
     })?;
@@ -112,7 +112,7 @@ pub fn run(dataset: &Dataset, query: &OpsQuery) -> Result<OpsResult> {
         replays,
         memory,
     };
-    result.findings = sentences::findings(&result, dataset, query, has_shapes);
+    result.findings = sentences::findings(&result, dataset, query, recording);
 
     if let Some(pattern) = &query.name {
         result.operators.retain(|row| pattern.is_match(&row.name));

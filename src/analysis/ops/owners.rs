@@ -10,7 +10,7 @@ use crate::input::torch;
 use crate::model::{GpuWork, SliceId, Trace};
 
 /// The name of the row for GPU work that nothing owns.
-const NO_LAUNCH: &str = "(no recorded launch)";
+pub const NO_LAUNCH: &str = "(no recorded launch)";
 
 pub struct Owners<'a> {
     trace: &'a Trace,

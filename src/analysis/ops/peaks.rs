@@ -28,8 +28,8 @@ const MODELS: [Model; 7] = [
 
 /// What the user gave, else the datasheet's figures if all GPUs are of one known model.
 pub fn of_devices(sources: &[Summary], query: &OpsQuery) -> Peak {
-    let devices: Vec<&String> =
-        sources.iter().flat_map(|summary| &summary.source.devices).collect();
+    let devices: Vec<&str> =
+        sources.iter().flat_map(|summary| summary.source.gpu_models()).collect();
     let is_of_all = |model: &&Model| {
         !devices.is_empty() && devices.iter().all(|device| device.ends_with(model.name))
     };

@@ -2,21 +2,40 @@
 
 use std::collections::BTreeMap;
 
+use super::owners::NO_LAUNCH;
 use super::results::{MemoryPeak, OpsResult};
+use super::tally::Recording;
 use super::{GroupBy, OpsQuery};
 use crate::dataset::Dataset;
 use crate::input::torch;
 use crate::model::Nanos;
 use crate::text::{counted, name, or_dash, percent, size};
 
+/// GPU work that nothing owns is explained from this share on.
+const NOTABLE: f64 = 0.1;
+
 /// `result` still has all its rows.
 pub fn findings(
     result: &OpsResult,
     dataset: &Dataset,
     query: &OpsQuery,
-    has_shapes: bool,
+    recording: Recording,
 ) -> Vec<String> {
     let mut findings = vec![costliest(result)];
+    if recording.has_unknown_device {
+        findings.push(
+            "The trace has a device that tracebraid does not know, and its work is not counted."
+                .into(),
+        );
+    }
+    let unowned = result.operators.iter().filter(|row| row.name == NO_LAUNCH);
+    let unowned: f64 = unowned.map(|row| row.gpu_share).sum();
+    if unowned >= NOTABLE {
+        findings.push(format!(
+            "{} of the GPU's time has no recorded launch, as with work that was launched before the capture began.",
+            percent(unowned)
+        ));
+    }
     if dataset.has_several_runs() {
         findings.push("These are sums over several runs; Options::runs chooses one.".into());
     }
@@ -29,7 +48,8 @@ pub fn findings(
     if query.group_by == GroupBy::Stack && !has_stacks {
         findings.push("No stacks were recorded; with_stack=True gives them.".into());
     }
-    if query.group_by != GroupBy::Kernel && !has_shapes {
+    if query.group_by != GroupBy::Kernel && recording.has_tensor_operators && !recording.has_shapes
+    {
         findings.push(
             "No shapes were recorded; record_shapes=True gives FLOPs, bytes and rates.".into(),
         );
@@ -42,8 +62,11 @@ fn costliest(result: &OpsResult) -> String {
     let mut times: BTreeMap<&str, Nanos> = BTreeMap::new();
     for row in &result.operators {
         // A marker's own time is whatever the step did between its operators.
-        let name =
-            if torch::is_summed_marker(&row.name) { "outside all operators" } else { &row.name };
+        let name = if torch::is_summed_marker(&row.name) {
+            "the steps' time outside all operators"
+        } else {
+            &row.name
+        };
         *times.entry(name).or_default() += if has_gpu_work { row.gpu_us } else { row.self_cpu_us };
     }
     let (largest, time) = times.into_iter().max_by_key(|&(_, time)| time).expect("there are rows");

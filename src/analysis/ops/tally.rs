@@ -15,10 +15,26 @@ use crate::dataset::View;
 use crate::input::torch;
 use crate::model::{CallTree, Kind, Nanos, Role, SliceId, Symbol, Trace, json};
 
+/// What some source has, which decides what can be said and advised.
+#[derive(Clone, Copy, Default)]
+pub struct Recording {
+    pub has_tensor_operators: bool,
+    pub has_shapes: bool,
+    pub has_unknown_device: bool,
+}
+
+impl Recording {
+    pub fn absorb(&mut self, other: Self) {
+        self.has_tensor_operators |= other.has_tensor_operators;
+        self.has_shapes |= other.has_shapes;
+        self.has_unknown_device |= other.has_unknown_device;
+    }
+}
+
 pub struct Tally {
     pub rows: IndexMap<Key, Row>,
     pub replays: ReplayCoverage,
-    pub has_shapes: bool,
+    pub recording: Recording,
 }
 
 impl Tally {
@@ -39,8 +55,12 @@ impl Tally {
             let gpu_times = counter.count_gpu_work(view, &owners);
             counter.count_calls(view, &owners, gpu_times);
         }
-        let has_shapes = torch::has_shapes(trace) || owners.replays.coverage.paired > 0;
-        Self { rows: counter.rows, replays: owners.replays.coverage, has_shapes }
+        let recording = Recording {
+            has_tensor_operators: trace.slices().any(|slice| slice.role == Role::Compute),
+            has_shapes: torch::has_shapes(trace) || owners.replays.coverage.paired > 0,
+            has_unknown_device: has_unknown_device(trace),
+        };
+        Self { rows: counter.rows, replays: owners.replays.coverage, recording }
     }
 }
 

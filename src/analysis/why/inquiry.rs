@@ -145,6 +145,7 @@ impl<'a> Inquiry<'a> {
                 let rank = web.rank_of(stretch.source).expect("a path runs through ranks");
                 stretch.time = stretch.time.shifted(-web.joints[rank].shift);
             }
+            let own_parts = web.ranks.iter().zip(&step.parts);
             result.steps.push(StepPath {
                 run: web.run,
                 number: step.number,
@@ -156,6 +157,7 @@ impl<'a> Inquiry<'a> {
                 is_compared: step.is_sample,
                 path,
                 stretches,
+                parts: own_parts.filter_map(|(rank, &index)| Some((rank.source, index?))).collect(),
             });
         }
         let all_steps = &result.steps[first_step..];

@@ -188,6 +188,9 @@ pub struct StepPath {
     /// The same path before it was named, each stretch on its source's own clock.
     #[serde(skip)]
     pub stretches: Vec<Stretch>,
+    /// The place of each source that has the step, and the step's index there.
+    #[serde(skip)]
+    pub parts: Vec<(usize, usize)>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -78,11 +78,13 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
         .map(|(id, name)| format!("GPU {id}: {name}"))
         .collect();
     let groups = listed_groups(distributed);
+    let machine_gpu = only_gpu_model(trace);
     let source = &mut trace.source;
     source.world_size = world_size;
     source.groups = groups;
     source.host = host.or(named_host);
     source.devices = devices;
+    source.machine_gpu = machine_gpu;
     let name = lower_case_name(path);
     if name.starts_with("pipeline_profile") {
         source.remark = Some(
@@ -95,6 +97,15 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
     } else if rank.is_some() {
         (source.rank, source.rank_origin) = (rank, RankOrigin::Trace);
     }
+}
+
+/// `None` if the header lists several models, or no GPU did work.
+fn only_gpu_model(trace: &Trace) -> Option<String> {
+    trace.gpu_work().next()?;
+    let listed = json::elements(member(trace, "deviceProperties")?);
+    let mut models = listed.filter_map(|device| json::get_text(device, "name"));
+    let first = models.next()?;
+    (!first.is_empty() && models.all(|model| model == first)).then(|| first.into_owned())
 }
 
 /// The ranks of each process group that the rank is in, without repeats.

@@ -29,7 +29,8 @@ impl Facts<'_> {
         }
         // What a rank did before its capture began may well have stood out.
         let is_start_compared = self.all_steps.first().is_some_and(|step| step.is_compared);
-        let is_doubtful = is_start_compared && self.late_start().is_some();
+        let is_doubtful =
+            (is_start_compared && self.late_start().is_some()) || self.long_step().is_some();
         (!is_doubtful).then(|| "No rank stands out.".into())
     }
 

@@ -9,7 +9,10 @@ use super::makeup::{Makeup, NOTABLE};
 use super::results::{Bound, Cause, GpuIdle, SegmentKind, StepPath};
 use super::suspects::FEWEST_STEPS;
 use crate::model::Nanos;
-use crate::text::{counted, or_dash, percent, printable, shorten};
+use crate::text::{counted, or_dash, percent, printable, shorten, word};
+
+/// A step that takes so many times as long as usual is pointed out.
+const LONG_STEP: f64 = 1.5;
 
 pub struct Facts<'a> {
     pub all_steps: &'a [StepPath],
@@ -58,6 +61,7 @@ impl Facts<'_> {
         }
         let mut findings = vec![answer.join(" ")];
         findings.extend(others);
+        findings.extend(self.long_step());
         findings.extend(self.holes());
         findings.extend(self.late_start());
         findings.extend(self.caveats());
@@ -85,6 +89,33 @@ impl Facts<'_> {
             });
         }
         sentences.join(" ")
+    }
+
+    /// A step that is far longer than its like, and that no cause accounts for.
+    fn long_step(&self) -> Option<String> {
+        let longest = self.steps.iter().max_by_key(|step| step.time_us)?;
+        let alike = self.steps.iter().filter(|step| step.phase == longest.phase);
+        let mut times: Vec<Nanos> = alike.map(|step| step.time_us).collect();
+        let ratio = longest.time_us.share_of(Nanos::median(&mut times));
+        let is_explained = self
+            .causes
+            .iter()
+            .any(|cause| !cause.is_steady && cause.steps.contains(&longest.number));
+        if times.len() < FEWEST_STEPS || ratio < LONG_STEP || is_explained {
+            return None;
+        }
+        let segment = longest.path.iter().max_by_key(|segment| segment.time_us)?;
+        let what = if segment.name.is_empty() {
+            word(segment.kind).replace('_', " ")
+        } else {
+            short(&segment.name)
+        };
+        Some(format!(
+            "Step {} takes {ratio:.1} times as long as usual. The longest part of its path is {what}, with {} on rank {}.",
+            longest.number,
+            segment.time_us.rounded(),
+            or_dash(segment.rank)
+        ))
     }
 
     /// What the path could not follow.
