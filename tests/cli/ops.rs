@@ -227,7 +227,13 @@ fn real_operators_have_the_reference_figures() {
             .iter()
             .find(|row| row["shapes"].as_str().unwrap().starts_with(shapes))
             .unwrap();
-        assert_eq!((number(&found["calls"]), number(&found["gpu_us"])), (calls, time), "{shapes}");
+        assert_eq!(number(&found["calls"]), calls, "{shapes}");
+        // These times are from TraceLens, which drops ROCm's memsets and sums in floating point.
+        let memsets = list(&found["kernels"])
+            .iter()
+            .filter(|kernel| trace == "resnet-backward" && kernel["name"] == "Memset (Device)");
+        let dropped: f64 = memsets.map(|memset| number(&memset["gpu_us"])).sum();
+        assert_near(&found["gpu_us"], time + dropped, 0.005);
         assert_near(&found["flops"], calls * gigaflop * 1e9, calls * 0.00005e9);
     }
 }
