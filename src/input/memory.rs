@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use rayon::prelude::*;
-
 use crate::model::{Nanos, Role, SliceId, Trace, json};
 
 /// The memory of one device.
@@ -30,7 +28,6 @@ pub struct Change {
     pub time: Nanos,
     /// Negative for a release.
     pub bytes: i64,
-    pub address: Option<i128>,
     /// What is in use afterward. Traces of early 2021 lack it, and then it counts from their start.
     pub allocated: i64,
     pub has_total: bool,
@@ -38,15 +35,22 @@ pub struct Change {
     pub reserved: i64,
 }
 
+impl Change {
+    /// Traces of early 2021 have none.
+    pub fn address(&self, trace: &Trace) -> Option<i128> {
+        json::get_number(&trace.args[trace[self.slice].args], "Addr")
+    }
+}
+
 /// Each pool's changes, in order.
 pub fn changes(trace: &Trace) -> BTreeMap<Pool, Vec<Change>> {
-    let instants = trace.slices_on(|_| true).filter(|(_, slice)| slice.role == Role::Allocation);
-    let ids: Vec<SliceId> = instants.map(|(id, _)| id).collect();
-    let all: Vec<(Pool, Change)> =
-        ids.par_iter().filter_map(|&id| read_change(trace, id)).collect();
     let mut pools: BTreeMap<Pool, Vec<Change>> = BTreeMap::new();
-    for (pool, change) in all {
-        pools.entry(pool).or_default().push(change);
+    for (id, slice) in trace.slices_on(|_| true) {
+        if slice.role == Role::Allocation
+            && let Some((pool, change)) = read_change(trace, id)
+        {
+            pools.entry(pool).or_default().push(change);
+        }
     }
     for changes in pools.values_mut() {
         changes.sort_by_key(|change| change.time);
@@ -64,25 +68,30 @@ pub fn changes(trace: &Trace) -> BTreeMap<Pool, Vec<Change>> {
 fn read_change(trace: &Trace, slice: SliceId) -> Option<(Pool, Change)> {
     let mut pool = Pool::default();
     let mut bytes = None;
-    let mut address = None;
     let mut allocated = None;
     let mut reserved = 0;
-    for (key, value) in json::members(&trace.args[trace[slice].args]) {
-        match key {
-            b"Device Type" => pool.device_type = json::number(value)?,
-            b"Device Id" => pool.device = json::number(value)?,
-            b"Bytes" => bytes = json::number(value),
-            b"Addr" => address = json::number(value),
-            b"Total Allocated" => allocated = json::number(value),
-            b"Total Reserved" => reserved = json::number(value).unwrap_or(0),
-            _ => {}
+    // Every timeline reads all of these. Their args are flat, so they need no walk of the JSON.
+    let args = &trace.args[trace[slice].args];
+    let mut start = 1;
+    for end in memchr::memchr_iter(b',', args).chain(args.len().checked_sub(1)) {
+        let member = args.get(start..end)?;
+        start = end + 1;
+        if let Some(value) = member.strip_prefix(b"\"Device Type\":") {
+            pool.device_type = json::number(value)?;
+        } else if let Some(value) = member.strip_prefix(b"\"Device Id\":") {
+            pool.device = json::number(value)?;
+        } else if let Some(value) = member.strip_prefix(b"\"Bytes\":") {
+            bytes = json::number(value);
+        } else if let Some(value) = member.strip_prefix(b"\"Total Allocated\":") {
+            allocated = json::number(value);
+        } else if let Some(value) = member.strip_prefix(b"\"Total Reserved\":") {
+            reserved = json::number(value).unwrap_or(0);
         }
     }
     let change = Change {
         slice,
         time: trace[slice].start,
         bytes: bytes?,
-        address,
         allocated: allocated.unwrap_or(0),
         has_total: allocated.is_some(),
         reserved,

@@ -8,7 +8,7 @@ use super::results::{Holder, MemoryPeak};
 use crate::dataset::View;
 use crate::input::memory::{self, Change};
 use crate::input::torch;
-use crate::model::{CallTree, Kind, step_at};
+use crate::model::{CallTree, Kind, Trace, step_at};
 
 /// How many operators, and how many modules, are listed.
 const LISTED: usize = 10;
@@ -28,7 +28,7 @@ pub fn peaks(view: View) -> Vec<MemoryPeak> {
         let mut operators: HashMap<&str, u64> = HashMap::default();
         let mut modules: HashMap<&str, u64> = HashMap::default();
         let mut held = 0u64;
-        for block in live_blocks(&changes[..=index]) {
+        for block in live_blocks(trace, &changes[..=index]) {
             let bytes = block.bytes.unsigned_abs();
             held = held.saturating_add(bytes);
             // The innermost is nearly always `aten::empty`, which tells nothing.
@@ -61,10 +61,10 @@ pub fn peaks(view: View) -> Vec<MemoryPeak> {
 }
 
 /// The allocations that have not been released by the last of `changes`.
-fn live_blocks(changes: &[Change]) -> impl Iterator<Item = &Change> {
+fn live_blocks<'c>(trace: &Trace, changes: &'c [Change]) -> impl Iterator<Item = &'c Change> {
     let mut live: HashMap<i128, &Change> = HashMap::default();
     for change in changes {
-        let Some(address) = change.address else { continue };
+        let Some(address) = change.address(trace) else { continue };
         if change.bytes > 0 {
             live.insert(address, change);
         } else {

@@ -17,7 +17,8 @@ const HANDOVER: Nanos = Nanos::from_micros(2);
 pub enum Work {
     /// A moment: a capture's start, an arrival at a collective, or a step's end.
     Moment,
-    /// The host's own work, from one launch or wait to the next.
+    /// The host's own work, from one launch or wait to the next. It waits for the node before it
+    /// and nothing else. Half of all nodes are such, so their edges are not stored.
     Host,
     /// What is left of a blocking call once the awaited work has ended.
     Sync,
@@ -85,10 +86,6 @@ pub struct Graph {
 impl Node {
     pub fn time(&self) -> Interval {
         Interval { start: self.start, end: self.end }
-    }
-
-    fn edges(&self) -> Range<usize> {
-        self.first_edge as usize..self.first_edge as usize + usize::from(self.edge_count)
     }
 }
 
@@ -167,9 +164,17 @@ impl Graph {
         }
     }
 
+    fn edge(&self, id: NodeId, index: u16) -> Option<Edge> {
+        let node = &self[id];
+        if node.work == Work::Host {
+            return (index == 0).then(|| Edge { from: id - 1, slack: Nanos::ZERO });
+        }
+        (index < node.edge_count).then(|| self.edges[node.first_edge as usize + usize::from(index)])
+    }
+
     /// What `id` waited for last.
     pub fn held_up_by(&self, id: NodeId) -> Option<NodeId> {
-        self.edges[self[id].edges()].first().map(|edge| edge.from)
+        Some(self.edge(id, 0)?.from)
     }
 
     /// Adds another graph, and returns the ids that its nodes have here.
@@ -200,20 +205,21 @@ impl Graph {
     pub fn order(&self) -> Vec<NodeId> {
         let mut order = Vec::with_capacity(self.nodes.len());
         let mut is_seen = vec![false; self.nodes.len()];
-        let mut pending: Vec<(NodeId, Range<usize>)> = Vec::new();
+        // Each node with the index of its next edge.
+        let mut pending: Vec<(NodeId, u16)> = Vec::new();
         for root in 0..self.nodes.len() as NodeId {
             if !std::mem::replace(&mut is_seen[root as usize], true) {
-                pending.push((root, self[root].edges()));
+                pending.push((root, 0));
             }
-            while let Some((id, edges)) = pending.last_mut() {
-                let Some(edge) = edges.next() else {
+            while let Some((id, next)) = pending.last_mut() {
+                let Some(Edge { from, .. }) = self.edge(*id, *next) else {
                     order.push(*id);
                     pending.pop();
                     continue;
                 };
-                let from = self.edges[edge].from;
+                *next += 1;
                 if !std::mem::replace(&mut is_seen[from as usize], true) {
-                    pending.push((from, self[from].edges()));
+                    pending.push((from, 0));
                 }
             }
         }
@@ -232,10 +238,9 @@ impl Graph {
             delays[id as usize] = (delays[id as usize] - saving).max(-self[id].time().length());
         }
         for &id in order {
-            let inherited = self.edges[self[id].edges()]
-                .iter()
-                .map(|edge| delays[edge.from as usize] - edge.slack);
-            let inherited = inherited.max().unwrap_or_default();
+            let edges = (0..=u16::MAX).map_while(|index| self.edge(id, index));
+            let inherited =
+                edges.map(|edge| delays[edge.from as usize] - edge.slack).max().unwrap_or_default();
             delays[id as usize] += inherited;
         }
         delays

@@ -79,7 +79,7 @@ impl HostChain {
         let (start, previous) = self.last();
         if start < end {
             let node = graph.add(Work::Host, source, SliceId::new(0, 0), Interval { start, end });
-            graph.wait(node, &[graph.end_of(previous)]);
+            assert_eq!(node, previous + 1, "host work waits for the node before it");
             self.ends.push((end, node));
         }
     }
