@@ -83,6 +83,11 @@ pub fn word(value: impl Serialize) -> String {
         .unwrap_or_default()
 }
 
+/// The same as people write it, with blanks.
+pub fn words(value: impl Serialize) -> String {
+    word(value).replace('_', " ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,6 +13,7 @@ use crate::analysis::diff::{self, DiffQuery, DiffResult, Verdict};
 use crate::dataset::{Dataset, Selection, Settings};
 use crate::model::NumberSet;
 use crate::output::{OutputFile, Sink, guard};
+use crate::render::diff::notices_of;
 use crate::render::report::diff_page;
 use crate::render::{csv, terminal, write_json};
 use crate::text::percent;
@@ -141,11 +142,7 @@ impl Diff {
             ..shared
         };
         let dataset = Dataset::load(&[path.to_owned()], &settings)?;
-        let mut notices = dataset.notices();
-        for notice in &mut notices {
-            notice.text = format!("{side}: {}", notice.text);
-        }
-        console::tell(notices);
+        console::tell(notices_of(side, &dataset));
         Ok(dataset)
     }
 

@@ -1,9 +1,19 @@
-//! The tables of `diff` that people read, on a terminal or on a page.
+//! The tables and notices of `diff` that people read, on a terminal or on a page.
 
 use crate::analysis::diff::{Change, DiffResult, Status, Verdict, WorkChange};
 use crate::analysis::table::Table;
-use crate::model::{Nanos, Phase};
-use crate::text::word;
+use crate::dataset::Dataset;
+use crate::model::{Nanos, Notice, Phase};
+use crate::text::{word, words};
+
+/// What there is to say about one side's inputs, under that side's name.
+pub fn notices_of(side: &str, dataset: &Dataset) -> Vec<Notice> {
+    let mut notices = dataset.notices();
+    for notice in &mut notices {
+        notice.text = format!("{side}: {}", notice.text);
+    }
+    notices
+}
 
 /// Times are for one step. Each table of work has at most `top` rows.
 pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
@@ -23,7 +33,7 @@ pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
         let has_overlap = parts.iter().any(|part| part.overlap_us > Nanos::ZERO);
         let table = Table::of(title, parts)
             .with_if(has_phases, "phase", |part| part.phase.map(Phase::label))
-            .with("kind", |part| word(part.kind).replace('_', " "))
+            .with("kind", |part| words(part.kind))
             .with("before", |part| part.before_us)
             .with("after", |part| part.after_us)
             .with_if(has_overlap, "overlap", |part| part.overlap_us)

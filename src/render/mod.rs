@@ -2,7 +2,7 @@
 
 mod cells;
 pub mod csv;
-mod diff;
+pub mod diff;
 mod json;
 pub mod report;
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::analysis::ops::{Owner, Owners};
 use crate::analysis::why::{Host, NO_EVENT, SegmentKind, Stretch};
 use crate::input::torch;
 use crate::model::{CollectiveKind, GpuWork, Kind, Nanos, Role, SliceId, Summary, Symbol, Trace};
-use crate::text::word;
+use crate::text::{word, words};
 
 /// Loaders with and without workers have different names, and are one thing to a person.
 const LOADER: &str = "the DataLoader";
@@ -79,7 +79,7 @@ pub fn cells(
             (SegmentKind::Launch | SegmentKind::Sync | SegmentKind::Gap, _) => {
                 plain(ChangeKind::Gap, "hand-overs between tasks")
             }
-            (kind, _) => plain(ChangeKind::Gap, &word(kind).replace('_', " ")),
+            (kind, _) => plain(ChangeKind::Gap, &words(kind)),
         };
         *cells[phase].entry(cell).or_default() += stretch.time.length();
     }

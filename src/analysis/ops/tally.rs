@@ -41,6 +41,7 @@ impl Tally {
     pub fn new(view: View, query: &OpsQuery) -> Self {
         let trace = view.trace;
         let owners = Owners::new(view, &query.captures);
+        let has_unknown_device = has_unknown_device(trace);
         let mut counter = Counter {
             trace,
             group_by: query.group_by,
@@ -53,12 +54,16 @@ impl Tally {
             counter.count_kernels(view);
         } else {
             let gpu_times = counter.count_gpu_work(view, &owners);
-            counter.count_calls(view, &owners, gpu_times);
+            // Where operators only launch work for a device, their own time says nothing of its rate.
+            let uses_gpu = trace
+                .slices()
+                .any(|slice| slice.kind.is_gpu_work() || slice.kind == Kind::RuntimeCall);
+            counter.count_calls(view, &owners, gpu_times, !uses_gpu && !has_unknown_device);
         }
         let recording = Recording {
             has_tensor_operators: trace.slices().any(|slice| slice.role == Role::Compute),
             has_shapes: torch::has_shapes(trace) || owners.replays.coverage.paired > 0,
-            has_unknown_device: has_unknown_device(trace),
+            has_unknown_device,
         };
         Self { rows: counter.rows, replays: owners.replays.coverage, recording }
     }
@@ -177,7 +182,13 @@ impl Counter<'_> {
         gpu_times
     }
 
-    fn count_calls(&mut self, view: View, owners: &Owners, mut gpu_times: Vec<Nanos>) {
+    fn count_calls(
+        &mut self,
+        view: View,
+        owners: &Owners,
+        mut gpu_times: Vec<Nanos>,
+        runs_on_host: bool,
+    ) {
         let trace = self.trace;
         let calls = &owners.calls;
         // Children come after their parents, so from the back each is complete when it is reached.
@@ -187,11 +198,6 @@ impl Counter<'_> {
                 gpu_times[parent] += time;
             }
         }
-        // Where operators only launch work for a device, their own time says nothing of its rate.
-        let runs_on_host = !trace
-            .slices()
-            .any(|slice| slice.kind.is_gpu_work() || slice.kind == Kind::RuntimeCall)
-            && !has_unknown_device(trace);
         let formulas = trace.strings.table(Formula::of);
         for (index, call) in calls.iter().enumerate() {
             let slice = &trace[call.slice];

@@ -9,7 +9,7 @@ use crate::analysis::diff::{DiffResult, PhaseChange, Verdict};
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::model::Nanos;
-use crate::render::diff::tables;
+use crate::render::diff::{notices_of, tables};
 use crate::text::{counted, name, shorten};
 
 /// `top` is the most rows of a table, and `reword` puts each notice in the caller's own terms.
@@ -29,13 +29,7 @@ pub fn page(
         tables: tables(result, top).iter().map(HtmlTable::new).collect(),
         ..Section::default()
     };
-    let mut notices = Vec::new();
-    for (side, dataset) in [("before", before), ("after", after)] {
-        for mut notice in dataset.notices() {
-            notice.text = format!("{side}: {}", notice.text);
-            notices.push(notice);
-        }
-    }
+    let notices = [notices_of("before", before), notices_of("after", after)].concat();
     let page = Page {
         title: format!(
             "From {} to {}",

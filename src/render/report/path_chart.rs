@@ -6,7 +6,7 @@ use super::chart::{Axis, Chart, Mark};
 use super::figures::{REST, amount, colour};
 use crate::analysis::why::{Segment, SegmentKind, StepPath, WhyResult};
 use crate::model::{Interval, Nanos};
-use crate::text::{name, or_dash, shorten, word};
+use crate::text::{name, or_dash, shorten, words};
 
 /// Segments are joined into blocks of at least this share of the step, which is about a pixel.
 const SMALLEST_BLOCK: f64 = 1.0 / 800.0;
@@ -34,7 +34,7 @@ pub fn critical_path(why: &WhyResult) -> Option<Chart> {
     for Block { longest, time } in &blocks {
         let y = -(ranks.partition_point(|&rank| rank < longest.rank).min(MOST_RANKS - 1) as f64);
         let what = if longest.name.is_empty() {
-            label(longest.kind)
+            words(longest.kind)
         } else {
             shorten(&name(&longest.name), 60)
         };
@@ -55,7 +55,7 @@ pub fn critical_path(why: &WhyResult) -> Option<Chart> {
         height: (28 * labels.len() as u32).clamp(56, 576),
         y: Axis::rows(labels),
         marks,
-        legend: kinds.into_iter().map(|kind| (label(kind), colour(colour_index(kind)))).collect(),
+        legend: kinds.into_iter().map(|kind| (words(kind), colour(colour_index(kind)))).collect(),
     })
 }
 
@@ -89,10 +89,6 @@ fn blocks_of(step: &StepPath) -> Vec<Block<'_>> {
         }
     }
     blocks
-}
-
-fn label(kind: SegmentKind) -> String {
-    word(kind).replace('_', " ")
 }
 
 /// All that was not recorded or is not understood is grey.

@@ -9,7 +9,7 @@ use crate::analysis::why::{
     Cause, EventTime, GpuIdle, IdleReason, RunAnswer, SegmentKind, WhyResult, largest_events,
 };
 use crate::model::{Nanos, NumberSet};
-use crate::text::{counted, percent, printable, word};
+use crate::text::{counted, percent, printable, word, words};
 
 /// A part of the path that is smaller than this share gets no row.
 const LISTED_SHARE: f64 = 0.001;
@@ -79,7 +79,7 @@ fn path_table(result: &WhyResult, run: &RunAnswer) -> Table {
         by_rank.keys().any(|key| by_rank.keys().next().is_some_and(|first| first.1 != key.1));
     let listed = run.path.iter().filter(|part| part.share >= LISTED_SHARE);
     Table::of("Critical path (ms a step)", listed)
-        .with("kind", |part| word(part.kind).replace('_', " "))
+        .with("kind", |part| words(part.kind))
         .with("time", |part| part.time_us)
         .with("share", |part| Share(part.share))
         .with_if(has_ranks, "most on rank", |part| main_rank(part.kind))
@@ -111,7 +111,7 @@ fn idle_table(gpus: &[&GpuIdle]) -> Table {
         ),
     };
     Table::of(title, &rows)
-        .with("reason", |(reason, ..)| word(reason).replace('_', " "))
+        .with("reason", |(reason, ..)| words(reason))
         .with("time", |(_, time, _)| time.times(1.0 / gpus.len() as f64))
         .with("share", |(_, time, _)| Share(time.share_of(span)))
         .with("the host is most in", |(.., events)| events.first().map_or("", |event| &*event.name))

@@ -9,7 +9,7 @@ use super::makeup::{Makeup, NOTABLE};
 use super::results::{Bound, Cause, GpuIdle, SegmentKind, StepPath};
 use super::suspects::FEWEST_STEPS;
 use crate::model::Nanos;
-use crate::text::{counted, or_dash, percent, printable, shorten, word};
+use crate::text::{counted, or_dash, percent, printable, shorten, words};
 
 /// A step that takes so many times as long as usual is pointed out.
 const LONG_STEP: f64 = 1.5;
@@ -105,11 +105,7 @@ impl Facts<'_> {
             return None;
         }
         let segment = longest.path.iter().max_by_key(|segment| segment.time_us)?;
-        let what = if segment.name.is_empty() {
-            word(segment.kind).replace('_', " ")
-        } else {
-            short(&segment.name)
-        };
+        let what = if segment.name.is_empty() { words(segment.kind) } else { short(&segment.name) };
         Some(format!(
             "Step {} takes {ratio:.1} times as long as usual. The longest part of its path is {what}, with {} on rank {}.",
             longest.number,
