@@ -82,6 +82,13 @@ impl Error {
         Self::of_kind(ErrorKind::Request, message)
     }
 
+    pub(crate) fn of_temporary_file(error: io::Error) -> Self {
+        let message = format!(
+            "cannot keep sources in a temporary file: {error}; set TMPDIR to a folder with more room"
+        );
+        Self::of_kind(ErrorKind::Io, message).in_file(&std::env::temp_dir())
+    }
+
     pub(crate) fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { path: None, position: None, kind, cause: Cause::Message(message.into()) }
     }

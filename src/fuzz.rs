@@ -1,8 +1,10 @@
 //! Entry points for `cargo fuzz`. They exist only in its builds, and are not promised.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::analysis::{bandwidth, collectives, info, layers, steps, why};
+use tempfile::TempDir;
+
+use crate::analysis::{bandwidth, collectives, hang, info, layers, steps, why};
 use crate::dataset::{Dataset, Settings};
 use crate::model::Nanos;
 use crate::output::{Format, WriteSettings, write_timeline};
@@ -10,9 +12,7 @@ use crate::output::{Format, WriteSettings, write_timeline};
 /// Reads `files` as a folder, analyses it, and writes it in the format that `choice` picks.
 /// JSON output must be valid.
 pub fn exercise(files: &[(&str, &[u8])], choice: u8) {
-    let folder = tempfile::tempdir().unwrap();
-    let inputs: Vec<_> = files.iter().map(|(name, _)| folder.path().join(name)).collect();
-    inputs.iter().zip(files).for_each(|(path, (_, bytes))| std::fs::write(path, bytes).unwrap());
+    let (folder, inputs) = write_files(files);
     let mut settings = Settings::default();
     settings.read.chunk_bytes = Some(16 << (choice >> 5));
     let Ok(dataset) = Dataset::load(&inputs, &settings) else { return };
@@ -27,6 +27,22 @@ pub fn exercise(files: &[(&str, &[u8])], choice: u8) {
     if write_timeline(dataset, &output, &settings).is_ok() && format != Format::Pftrace {
         check_json(&output);
     }
+}
+
+/// Reads `files` as dumps of the flight recorder.
+pub fn diagnose(files: &[(&str, &[u8])]) {
+    let (_folder, inputs) = write_files(files);
+    let _ = hang::run(&inputs, false);
+}
+
+fn write_files(files: &[(&str, &[u8])]) -> (TempDir, Vec<PathBuf>) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut paths = Vec::new();
+    for (name, bytes) in files {
+        paths.push(folder.path().join(name));
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    (folder, paths)
 }
 
 fn check_json(path: &Path) {

@@ -50,7 +50,7 @@ pub use analysis::rules::Rules;
 pub use analysis::steps::StepsQuery;
 pub use analysis::table::{Column, ColumnType, Table, Value};
 pub use api::{
-    Answer, Dataset, Event, Options, Recording, Selection, Source, Timeline, WriteOptions,
+    Answer, Dataset, Event, Options, Recording, Selection, Source, Timeline, WriteOptions, hang,
 };
 #[cfg(feature = "cli")]
 pub use cli::run_cli;

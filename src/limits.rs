@@ -18,3 +18,16 @@ pub const LANES: usize = 2048;
 pub const CALL_DEPTH: usize = 256;
 /// Buckets in one rank's throughput series.
 pub const SERIES_BUCKETS: usize = 2_000_000;
+/// Archives inside one another.
+pub const ARCHIVE_DEPTH: usize = 3;
+/// The files in an archive, with those of the archives in it.
+pub const ARCHIVE_MEMBERS: usize = 2_000_000;
+/// An archive may expand to so many times its size, or to [`SMALL_ARCHIVE_BYTES`] if that is more.
+pub const ARCHIVE_RATIO: u64 = 500;
+pub const SMALL_ARCHIVE_BYTES: u64 = 256 << 20;
+/// The size that a pipe is taken to have, since it tells none.
+pub const PIPED_ARCHIVE_BYTES: u64 = 128 << 20;
+/// One rank's dump of the flight recorder.
+pub const DUMP_BYTES: usize = 128 << 20;
+/// The highest rank that a dump may have or name.
+pub const DUMP_RANK: u32 = 1 << 20;

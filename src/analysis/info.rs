@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Outcome;
 use super::table::Table;
-use super::{Outcome, layers, steps};
 use crate::dataset::{Dataset, View};
 use crate::derive::sources_by_run;
 use crate::error::Result;
@@ -203,10 +203,10 @@ fn describe(view: View) -> SourceInfo {
     let (source, extent) = (&trace.source, trace.extent().unwrap_or_default());
     let is_torch = has(Kind::Op) || has(Kind::Kernel) || has(Kind::RuntimeCall);
     let lacks = [
-        (is_torch && trace.gpu_work().next().is_none(), steps::NO_GPU_WORK),
-        (!has(Kind::Transfer) && trace.steps.is_empty(), steps::NO_STEPS),
-        (is_torch && !has(Kind::Module), layers::NO_MODULES),
-        (is_torch && !has_shapes, layers::NO_SHAPES),
+        (is_torch && trace.gpu_work().next().is_none(), source.advice.gpu_work),
+        (!has(Kind::Transfer) && trace.steps.is_empty(), source.advice.steps),
+        (is_torch && !has(Kind::Module), source.advice.modules),
+        (is_torch && !has_shapes, source.advice.shapes),
     ];
     SourceInfo {
         path: source.path_text(),
@@ -227,7 +227,7 @@ fn describe(view: View) -> SourceInfo {
         has_shapes,
         remark: source.remark.clone(),
         diagnostics: Vec::new(),
-        missing: super::lacks(view, lacks),
+        missing: [super::lacks(view, lacks), source.lacks.clone()].concat(),
         events,
     }
 }

@@ -6,6 +6,7 @@
 pub mod bandwidth;
 pub mod collectives;
 pub mod diff;
+pub mod hang;
 pub mod info;
 pub mod layers;
 pub mod ops;

@@ -2,6 +2,7 @@
 
 mod answer;
 mod dataset;
+mod hang;
 mod options;
 mod queries;
 mod recording;
@@ -9,6 +10,7 @@ mod timeline;
 
 pub use answer::Answer;
 pub use dataset::Dataset;
+pub use hang::hang;
 pub use options::{Options, Selection, WriteOptions};
 pub use recording::{Event, Recording, Source};
 pub use timeline::Timeline;

@@ -6,6 +6,7 @@ mod console;
 mod convert;
 mod diff;
 mod flags;
+mod hang;
 mod info;
 mod layers;
 mod merge;
@@ -57,6 +58,7 @@ enum Command {
     Why(why::Why),
     Ops(ops::Ops),
     Diff(diff::Diff),
+    Hang(hang::Hang),
     Steps(steps::Steps),
     Layers(layers::Layers),
     Bandwidth(bandwidth::Bandwidth),
@@ -140,6 +142,7 @@ impl Cli {
             Command::Why(command) => command.run(),
             Command::Ops(command) => command.run(),
             Command::Diff(command) => command.run(),
+            Command::Hang(command) => command.run(),
             Command::Steps(command) => command.run(),
             Command::Layers(command) => command.run(),
             Command::Bandwidth(command) => command.run(),

@@ -91,7 +91,15 @@ fn add_edges(
     let mut open: Vec<Vec<Edge>> = vec![Vec::new(); lanes];
     for (index, (slice, &lane)) in slices.iter().zip(lane_of).enumerate() {
         let stack = &mut open[usize::from(lane)];
-        edges.extend(std::iter::from_fn(|| stack.pop_if(|end| end.time <= slice.start)));
+        // Where one span ends at the very start of the next, only the records tell which was first.
+        while let Some(&end) = stack.last() {
+            let is_around = slice.length == Nanos::ZERO && stack.len() <= slice.depth.into();
+            if end.time > slice.start || (end.time == slice.start && is_around) {
+                break;
+            }
+            edges.push(end);
+            stack.pop();
+        }
         let begin = Edge {
             time: slice.start,
             lane: (first_lane + usize::from(lane)) as u32,

@@ -284,7 +284,9 @@ fn drop_empty(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Inta
 pub fn nothing_found(inputs: &[PathBuf], ranks: Option<&NumberSet>) -> Error {
     let error = match ranks {
         Some(ranks) => Error::request(format!("no trace of rank {ranks} was found")),
-        None => Error::new("no Chrome JSON trace, Paddle workerlog or NPKit dump was found"),
+        None => Error::new(
+            "no trace was found: no Chrome JSON, Paddle workerlog, NPKit dump, Nsight Systems export or output of rocprofv3",
+        ),
     };
     if let [input] = inputs { error.in_file(input) } else { error }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::model::{Slice, Strings, Trace};
 
 /// A temporary file with no name. It goes with the last of its sources, so an output that uses
@@ -54,7 +54,8 @@ impl Store {
         let fits = self.held.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok();
         let mut spilled = None;
         if !fits {
-            spilled = Some(Arc::new(self.spill(&mut trace, weight).map_err(explain)?));
+            spilled =
+                Some(Arc::new(self.spill(&mut trace, weight).map_err(Error::of_temporary_file)?));
         }
         Ok(Parked { trace: Arc::new(trace), weight, spilled })
     }
@@ -88,9 +89,9 @@ impl Parked {
     pub fn restore(mut self) -> Result<Arc<Trace>> {
         if let Some(spilled) = self.spilled {
             let mut file = lock(&spilled.file);
-            file.seek(SeekFrom::Start(spilled.start)).map_err(explain)?;
+            file.seek(SeekFrom::Start(spilled.start)).map_err(Error::of_temporary_file)?;
             let trace = Arc::make_mut(&mut self.trace);
-            read_sections(trace, &mut file, &spilled.lengths).map_err(explain)?;
+            read_sections(trace, &mut file, &spilled.lengths).map_err(Error::of_temporary_file)?;
         }
         Ok(self.trace)
     }
@@ -98,13 +99,6 @@ impl Parked {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn explain(error: io::Error) -> Error {
-    let message = format!(
-        "cannot keep sources in a temporary file: {error}; set TMPDIR to a folder with more room"
-    );
-    Error::of_kind(ErrorKind::Io, message).in_file(&std::env::temp_dir())
 }
 
 fn write_sections(trace: &mut Trace, file: &mut File) -> io::Result<(u64, Vec<usize>)> {

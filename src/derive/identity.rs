@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::input::{file_name, folder_of, lower_case_name, natural_order, without_compression};
 use crate::model::{Interval, RankOrigin, Source, Summary};
@@ -49,6 +49,12 @@ pub fn find_copies(sources: &[&Summary]) -> Vec<Option<String>> {
 /// free. `sources` is in natural order. Files that were left out keep their ranks: `unread` holds
 /// those that are known, and `failed` the files that could not be read.
 pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec<&Path>) {
+    if sources.iter().any(|source| !source.may_be_launcher) {
+        for launcher in sources.iter_mut().filter(|source| source.may_be_launcher) {
+            launcher.rank = None;
+            launcher.rank_origin = RankOrigin::NotARank;
+        }
+    }
     rank_by_suffix(sources);
     let named_rank = |path: &Path| file_name::rank(&lower_case_name(path));
     let taken: HashSet<u32> = (sources.iter().filter_map(|source| source.rank))
@@ -65,7 +71,8 @@ pub fn settle_ranks(sources: &mut [&mut Source], unread: &[u32], mut failed: Vec
         }
         if source.rank_origin == RankOrigin::Order {
             // One worker's profiling cycles, and the runs in one log, are of one rank.
-            let worker = file_name::worker(&source.path)
+            let worker = (source.worker.as_ref().map(PathBuf::from))
+                .or_else(|| file_name::worker(&source.path))
                 .or_else(|| source.original_name.is_none().then(|| source.path.clone()));
             source.rank = match worker {
                 Some(worker) => *workers.entry(worker).or_insert_with(|| free.next()),
@@ -81,6 +88,7 @@ fn rank_by_suffix(sources: &mut [&mut Source]) {
     for (index, source) in sources.iter().enumerate() {
         if source.rank.is_none()
             && source.rank_origin == RankOrigin::Order
+            && source.worker.is_none()
             && let Some((stem, number)) = file_name::numbered(&source.name().to_lowercase())
         {
             by_stem.entry(stem.to_owned()).or_default().push((index, number));

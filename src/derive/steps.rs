@@ -34,7 +34,8 @@ pub fn find_steps(trace: &mut Trace, rule: &StepRule) {
                 trace.steps = steps;
                 return;
             }
-            first_family(trace, &[NUMBERED_FAMILIES, SERVING_FAMILIES].concat())
+            let named = first_family(trace, &[NUMBERED_FAMILIES, SERVING_FAMILIES].concat());
+            if named.is_empty() { marked_by_adapter(trace) } else { named }
         }
         StepRule::Marker(pattern) => find_markers(trace, |name| markers::chosen(name, pattern)),
         StepRule::GraphLaunches(every) => graph_launches(trace, *every),
@@ -69,10 +70,33 @@ fn find_markers(trace: &Trace, label: impl Fn(&str) -> Option<Label>) -> Vec<Mar
         return Vec::new();
     }
     let on_host = trace.tracks.par_iter().filter(|track| track.kind != TrackKind::Stream);
-    let mut found: Vec<(&Slice, Label)> = (on_host.flat_map_iter(|track| &track.slices))
+    let found: Vec<(&Slice, Label)> = (on_host.flat_map_iter(|track| &track.slices))
         .filter(|slice| slice.shape != Shape::Sample)
         .filter_map(|slice| Some((slice, labels[slice.name.index()]?)))
         .collect();
+    without_repeats(found)
+}
+
+/// The markers whose args told the adapter their numbers. A device repeats the host's, later.
+/// Without launches its work goes by its own time, and then its own markers are the true ones.
+fn marked_by_adapter(trace: &Trace) -> Vec<Marker> {
+    let on = |wanted: TrackKind| {
+        let mut found = Vec::new();
+        for (_, slice) in trace.slices_on(|track| track.kind == wanted) {
+            if slice.role == Role::StepMarker && slice.key > 0 {
+                found.push((slice, Label { number: Some(slice.key - 1), ..Label::default() }));
+            }
+        }
+        without_repeats(found)
+    };
+    let mut places = [TrackKind::Thread, TrackKind::Stream];
+    if !trace.records_launches {
+        places.reverse();
+    }
+    places.into_iter().map(on).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+fn without_repeats(mut found: Vec<(&Slice, Label)>) -> Vec<Marker> {
     found.sort_by_key(|(slice, _)| slice.order());
     // A marker inside another, or on a second thread, is the same step.
     found

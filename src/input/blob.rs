@@ -1,50 +1,163 @@
 //! The bytes of one input, wherever they come from.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use super::stream::Stream;
-use crate::error::{InFile, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// A file or a pipe. Adapters read through this, and never open a path themselves.
+use super::archive::Archive;
+use super::stream::{Stream, is_compressed};
+use crate::error::{Error, InFile, Result};
+use crate::limits;
+
+/// Traces shrink about so many times when they are compressed.
+const USUAL_RATIO: usize = 20;
+
+/// A file, a pipe or an archive's member. Adapters read through this, and never open a path.
+#[derive(Clone)]
 pub struct Blob {
+    /// A member's path is that of its archive, followed by its name.
     pub path: PathBuf,
-    /// A pipe can be opened only once, so the stream that was sniffed is kept.
-    pipe: Mutex<Option<Stream>>,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Disk,
+    /// A pipe can be opened only once, so the stream that was looked at is kept.
+    Pipe(Arc<Mutex<Option<Stream>>>),
+    Member(Arc<Archive>),
 }
 
 impl Blob {
     pub fn file(path: &Path) -> Self {
-        Self { path: path.to_owned(), pipe: Mutex::new(None) }
+        Self { path: path.to_owned(), place: Place::Disk }
     }
 
-    /// For an input whose first bytes have been looked at through `stream`.
-    pub fn sniffed(path: &Path, stream: Stream) -> Self {
+    /// For a path that the user named, which may be `-` or a pipe.
+    pub fn named(path: &Path) -> Self {
         if path == Path::new("-") || !path.is_file() {
-            Self { path: path.to_owned(), pipe: Mutex::new(Some(stream)) }
-        } else {
-            Self::file(path)
+            return Self { path: path.to_owned(), place: Place::Pipe(Arc::default()) };
         }
+        Self::file(path)
+    }
+
+    pub fn member(archive: &Arc<Archive>, path: &Path) -> Self {
+        Self { path: path.to_owned(), place: Place::Member(archive.clone()) }
     }
 
     pub fn is_pipe(&self) -> bool {
-        self.pipe.lock().is_ok_and(|pipe| pipe.is_some())
+        matches!(self.place, Place::Pipe(_))
     }
 
-    /// Its text from the start, decompressed.
-    pub fn text(&self) -> Result<Stream> {
-        match self.pipe.lock().ok().and_then(|mut pipe| pipe.take()) {
-            Some(stream) => Ok(stream),
-            None => Stream::open(&self.path).in_file(&self.path),
+    /// The file on the disk that holds it.
+    pub fn outer_path(&self) -> &Path {
+        match &self.place {
+            Place::Member(archive) => &archive.outer_path,
+            _ => &self.path,
         }
     }
 
-    /// All of its bytes as they are, for a binary format that is read in any order.
+    /// Its path, if a library can open that and find the bytes as they are.
+    pub fn plain_path(&self) -> Option<&Path> {
+        (matches!(self.place, Place::Disk) && !self.is_compressed()).then_some(&self.path)
+    }
+
+    /// The files in `folder`, which is on the same disk or in the same archive.
+    pub fn files_in(&self, folder: &Path) -> Result<Vec<Self>> {
+        if let Place::Member(archive) = &self.place {
+            return Ok(archive.files_in(folder).map(|path| Self::member(archive, path)).collect());
+        }
+        let mut files = Vec::new();
+        for entry in folder.read_dir().in_file(folder)? {
+            files.push(Self::file(&entry.in_file(folder)?.path()));
+        }
+        Ok(files)
+    }
+
+    /// The file of this name in the same folder, if there is one.
+    pub fn sibling(&self, name: &str) -> Option<Self> {
+        let path = self.path.with_file_name(name);
+        match &self.place {
+            Place::Member(archive) => archive.size_of(&path).map(|_| Self::member(archive, &path)),
+            _ => path.is_file().then(|| Self::file(&path)),
+        }
+    }
+
+    /// Its content from the start, decompressed.
+    pub fn open(&self) -> Result<Stream> {
+        if let Place::Pipe(kept) = &self.place
+            && let Some(stream) = kept.lock().ok().and_then(|mut kept| kept.take())
+        {
+            return Ok(stream);
+        }
+        self.raw().and_then(Stream::new).in_file(&self.path)
+    }
+
+    /// Takes back a stream that was only peeked at, so that a pipe can still be read whole.
+    pub fn put_back(&self, stream: Stream) {
+        if let Place::Pipe(kept) = &self.place
+            && let Ok(mut kept) = kept.lock()
+        {
+            *kept = Some(stream);
+        }
+    }
+
+    /// All of its bytes as they are, for a binary format that has no mark at its start.
     pub fn bytes(&self) -> Result<Vec<u8>> {
         if self.is_pipe() {
             return Err(io::Error::from(io::ErrorKind::NotSeekable)).in_file(&self.path);
         }
-        std::fs::read(&self.path).in_file(&self.path)
+        let mut bytes = Vec::with_capacity(self.size() as usize);
+        self.raw().and_then(|mut raw| raw.read_to_end(&mut bytes)).in_file(&self.path)?;
+        Ok(bytes)
     }
+
+    /// Reads a header, a clock file or a rules file.
+    pub fn small_text(&self) -> Result<String> {
+        let raw = self.raw().in_file(&self.path)?;
+        let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(raw);
+        let mut text = Vec::new();
+        decoded.take(limits::SMALL_FILE_BYTES + 1).read_to_end(&mut text).in_file(&self.path)?;
+        if text.len() as u64 > limits::SMALL_FILE_BYTES {
+            let limit = limits::SMALL_FILE_BYTES >> 20;
+            let message = format!("the file is larger than the limit of {limit} MiB");
+            return Err(Error::limit(message).in_file(&self.path));
+        }
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// 0 where it is not known.
+    pub fn size(&self) -> u64 {
+        match &self.place {
+            Place::Disk => self.path.metadata().map_or(0, |about| about.len()),
+            Place::Pipe(_) => 0,
+            Place::Member(archive) => archive.size_of(&self.path).unwrap_or(0),
+        }
+    }
+
+    /// A guess at the size after decompression.
+    pub fn estimated_size(&self) -> usize {
+        let size = self.size() as usize;
+        if size > 0 && self.is_compressed() { size.saturating_mul(USUAL_RATIO) } else { size }
+    }
+
+    fn is_compressed(&self) -> bool {
+        let mut magic = [0; 6];
+        self.raw().and_then(|mut raw| raw.read_exact(&mut magic)).is_ok() && is_compressed(&magic)
+    }
+
+    fn raw(&self) -> io::Result<Box<dyn Read + Send>> {
+        match &self.place {
+            Place::Member(archive) => archive.open(&self.path),
+            Place::Pipe(_) if self.path == Path::new("-") => Ok(Box::new(io::stdin())),
+            _ => Ok(Box::new(File::open(&self.path)?)),
+        }
+    }
+}
+
+pub fn read_small_text(path: &Path) -> Result<String> {
+    Blob::file(path).small_text()
 }

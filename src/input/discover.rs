@@ -1,39 +1,22 @@
-//! Finds the traces among files, folders and globs.
+//! Finds the traces among files, folders, globs and archives.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use walkdir::WalkDir;
 
-use super::blob::Blob;
-use super::stream::Stream;
+use super::archive::Allowance;
+use super::listing::{Candidate, Listing, Skipped, natural_order};
+use super::recognise::{Recognised, has_trace_name, recognise};
 use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name, without_compression};
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 
-const HEAD_BYTES: usize = 16 << 10;
-/// A file that the user named gets a longer look: a log can start with much other output.
-const NAMED_HEAD_BYTES: usize = 8 << 20;
-const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog or part of an NPKit dump";
-const LOST_RANK: &str = "it is named like the traces beside it, but is none. An error page or a Git LFS pointer may stand in its place";
-
-#[derive(Clone, Debug)]
-pub struct Skipped {
-    pub path: PathBuf,
-    pub reason: String,
-    /// It was a recording, but an empty one.
-    pub is_notable: bool,
-}
-
-impl Skipped {
-    pub fn new(path: &Path, reason: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), reason: reason.into(), is_notable: false }
-    }
-
-    pub fn derived(path: &Path) -> Self {
-        Self::new(path, "merged or converted output beside its originals")
-    }
-}
+const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog, part of an NPKit dump, an Nsight Systems export, rocprofv3's output or an archive";
+const LOST_RANK: &str =
+    "it is named like the traces beside it, but is none. An error page may stand in its place";
+/// It may be a copy of those traces, or a huge data set.
+pub const UNOPENED_ARCHIVE: &str =
+    "an archive beside unpacked files is only read if it is named itself";
 
 #[derive(Default)]
 pub struct Discovery {
@@ -44,24 +27,29 @@ pub struct Discovery {
     pub failures: Vec<Error>,
 }
 
-struct Candidate {
-    path: PathBuf,
-    root: PathBuf,
-    /// Named by the user, not found in a folder or by a glob.
-    named: bool,
-}
-
 pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
-    let mut found = Discovery::default();
+    let mut finder = Finder::default();
     let mut seen = HashSet::new();
     for input in inputs {
-        let mut candidates = found.expand(input);
-        candidates.retain(|file| {
-            seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone()))
-        });
-        found.admit(&candidates);
+        let archives = finder.admit(Listing::of_input(input, &mut seen));
+        // Inflating is most of the cost of an archive, and each is a single stream.
+        for inside in archives.par_iter().map(search_outer_archive).collect::<Vec<_>>() {
+            finder.absorb(inside);
+        }
     }
+    let Finder { mut found, foreign } = finder;
     let mut claimed = std::mem::take(&mut found.items);
+
+    // With nothing else there, the files that are no input are what the user meant.
+    if claimed.is_empty()
+        && let Some(first) = foreign.first()
+    {
+        found.failures.push(Error::new(first.reason.clone()).in_file(&first.path));
+        found.skipped.extend_from_slice(&foreign[1..]);
+    } else {
+        found.skipped.extend(foreign);
+    }
+
     // A shell expands a glob into inputs of their own. Our output is judged later, source by source.
     let originals = claimed.iter().filter(|item| item.is_original());
     let folders: HashSet<PathBuf> =
@@ -71,16 +59,13 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
             && folders.contains(folder_of(&item.path))
     };
     found.skipped.extend(claimed.extract_if(.., is_copy).map(|item| Skipped::derived(&item.path)));
+
     for adapter in ADAPTERS {
         let own = claimed.extract_if(.., |item| item.adapter.name() == adapter.name()).collect();
-        found.items.extend(adapter.arrange(own)?);
+        found.items.extend(adapter.arrange(own, &mut found.skipped)?);
     }
     found.items.sort_by(|a, b| natural_order(&a.path, &b.path).then(a.rank().cmp(&b.rank())));
     Ok(found)
-}
-
-pub fn natural_order(a: &Path, b: &Path) -> std::cmp::Ordering {
-    natord::compare(&a.to_string_lossy(), &b.to_string_lossy()).then_with(|| a.cmp(b))
 }
 
 impl Discovery {
@@ -89,126 +74,98 @@ impl Discovery {
         let readable = self.items.iter().flat_map(Item::files);
         readable.chain(self.failures.iter().filter_map(Error::path))
     }
-
-    fn skip(&mut self, path: &Path, reason: impl Into<String>) {
-        self.skipped.push(Skipped::new(path, reason));
-    }
-
-    fn expand(&mut self, input: &Path) -> Vec<Candidate> {
-        let is_pattern = |text: &str| text.contains(['*', '?', '[']);
-        match (input.metadata(), input.to_str()) {
-            (Ok(about), _) if about.is_dir() && input != Path::new("-") => self.walk(input, input),
-            (Ok(_), _) | (_, Some("-")) => {
-                vec![Candidate {
-                    path: input.to_owned(),
-                    root: folder_of(input).to_owned(),
-                    named: true,
-                }]
-            }
-            (Err(_), Some(pattern)) if is_pattern(pattern) => {
-                let root: PathBuf =
-                    input.iter().take_while(|part| !is_pattern(&part.to_string_lossy())).collect();
-                let matches: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
-                if matches.is_empty() {
-                    self.failures.push(Error::new("no file matches this pattern").in_file(input));
-                }
-                matches.iter().flat_map(|path| self.walk(path, &root)).collect()
-            }
-            (Err(error), _) => {
-                self.failures.push(Error::from(error).in_file(input));
-                Vec::new()
-            }
-        }
-    }
-
-    fn walk(&mut self, start: &Path, root: &Path) -> Vec<Candidate> {
-        let mut candidates = Vec::new();
-        let mut folders = HashSet::new();
-        let mut entries = WalkDir::new(start)
-            .follow_links(true)
-            .sort_by(|a, b| natural_order(a.path(), b.path()))
-            .into_iter();
-        while let Some(entry) = entries.next() {
-            match entry {
-                // Many links to one folder would otherwise be walked once for each route.
-                Ok(entry) if entry.file_type().is_dir() => {
-                    if !folders.insert(entry.path().canonicalize().ok()) {
-                        entries.skip_current_dir();
-                    }
-                }
-                Ok(entry) if entry.file_type().is_file() => {
-                    candidates.push(Candidate {
-                        path: entry.into_path(),
-                        root: root.to_owned(),
-                        named: false,
-                    });
-                }
-                Ok(entry) => self.skip(entry.path(), "not a regular file"),
-                Err(error) => {
-                    let path = error.path().unwrap_or(start);
-                    let reason = error
-                        .io_error()
-                        .map_or("a loop of symbolic links".into(), ToString::to_string);
-                    if has_trace_name(path) {
-                        self.failures.push(Error::new(reason).in_file(path));
-                    } else {
-                        self.skip(path, reason);
-                    }
-                }
-            }
-        }
-        candidates
-    }
-
-    /// Takes in the files of one input.
-    fn admit(&mut self, candidates: &[Candidate]) {
-        let results: Vec<_> = candidates.par_iter().map(recognise).collect();
-        let has_originals = results.iter().flatten().flatten().any(Item::is_original);
-        let mut trace_names = HashSet::new();
-        for item in results.iter().flatten().flatten().filter(|item| item.is_original()) {
-            trace_names.insert(name_pattern(&item.path));
-        }
-        for (candidate, result) in candidates.iter().zip(results) {
-            let is_lost_rank = trace_names.contains(&name_pattern(&candidate.path));
-            let path = &candidate.path;
-            match result {
-                Ok(Some(item)) if item.claim.maker != Maker::Profiler && has_originals => {
-                    self.skipped.push(Skipped::derived(path));
-                }
-                Ok(Some(mut item)) => {
-                    item.claim.doubtful &= !is_lost_rank;
-                    self.items.push(item);
-                }
-                Ok(None) if candidate.named => {
-                    self.failures.push(Error::new(NOT_A_TRACE).in_file(path))
-                }
-                Ok(None) if is_lost_rank => self.failures.push(Error::new(LOST_RANK).in_file(path)),
-                Ok(None) => self.skip(path, "not a trace"),
-                Err(error) if candidate.named || is_lost_rank || has_trace_name(path) => {
-                    self.failures.push(error)
-                }
-                Err(error) => self.skip(path, error.reason()),
-            }
-        }
-    }
 }
 
-/// Whether a profiler wrote this file, so that it could not be made again from others.
-pub fn is_profilers_file(path: &Path) -> bool {
-    if !path.is_file() {
-        return false;
+#[derive(Default)]
+struct Finder {
+    found: Discovery,
+    /// Files that are known, are no input, and were not named.
+    foreign: Vec<Skipped>,
+}
+
+fn search_outer_archive(archive: &Candidate) -> Finder {
+    let mut finder = Finder::default();
+    finder.search_archive(archive, 0, &mut Allowance::of(&archive.blob));
+    finder
+}
+
+impl Finder {
+    fn absorb(&mut self, other: Self) {
+        self.found.items.extend(other.found.items);
+        self.found.skipped.extend(other.found.skipped);
+        self.found.failures.extend(other.found.failures);
+        self.foreign.extend(other.foreign);
     }
-    // A link's own name says nothing about a file that is known by its name.
-    let Ok(path) = path.canonicalize() else { return false };
-    let candidate = Candidate { path, root: PathBuf::new(), named: false };
-    match recognise(&candidate) {
-        Ok(Some(item)) => item.is_original() || item.claim.maker == Maker::GraphCapture,
-        _ => false,
+
+    fn search_archive(&mut self, archive: &Candidate, depth: usize, allowance: &mut Allowance) {
+        for inner in self.admit(Listing::of_archive(archive, depth, allowance)) {
+            self.search_archive(&inner, depth + 1, allowance);
+        }
+    }
+
+    /// Takes in the files of one input or one archive, and returns the archives to look into.
+    fn admit(&mut self, listing: Listing) -> Vec<Candidate> {
+        let Discovery { items, skipped, failures } = &mut self.found;
+        failures.extend(listing.failures);
+        for file in listing.unreachable {
+            if has_trace_name(&file.path) {
+                failures.push(Error::new(file.reason).in_file(&file.path));
+            } else {
+                skipped.push(file);
+            }
+        }
+
+        skipped.extend(listing.skipped);
+        let results: Vec<Result<Recognised>> = listing.files.par_iter().map(recognise).collect();
+        let mut trace_names = HashSet::new();
+        for result in &results {
+            if let Ok(Recognised::Trace(item)) = result
+                && item.is_original()
+            {
+                trace_names.insert(name_pattern(&item.path));
+            }
+        }
+        let has_originals = !trace_names.is_empty();
+
+        let mut archives = Vec::new();
+        for (candidate, result) in listing.files.into_iter().zip(results) {
+            let path = &candidate.blob.path;
+            let is_lost_rank = trace_names.contains(&name_pattern(path));
+            let is_meant = candidate.named || is_lost_rank;
+            match result {
+                Ok(Recognised::Trace(item))
+                    if item.claim.maker != Maker::Profiler && has_originals =>
+                {
+                    skipped.push(Skipped::derived(path));
+                }
+                Ok(Recognised::Trace(mut item)) => {
+                    item.claim.doubtful &= !is_lost_rank;
+                    items.push(item);
+                }
+                Ok(Recognised::Archive) if has_originals => {
+                    skipped
+                        .push(Skipped { is_notable: true, ..Skipped::new(path, UNOPENED_ARCHIVE) });
+                }
+                Ok(Recognised::Archive) => archives.push(candidate),
+                Ok(Recognised::Foreign(what)) if is_meant => {
+                    failures.push(Error::new(what).in_file(path))
+                }
+                Ok(Recognised::Foreign(what)) => self.foreign.push(Skipped::new(path, what)),
+                Ok(Recognised::Unknown) if is_meant => {
+                    let what = if candidate.named { NOT_A_TRACE } else { LOST_RANK };
+                    failures.push(Error::new(what).in_file(path));
+                }
+                Ok(Recognised::Unknown) => skipped.push(Skipped::new(path, "not a trace")),
+                Err(error) if is_meant || has_trace_name(path) => failures.push(error),
+                Err(error) => skipped.push(Skipped::new(path, error.reason())),
+            }
+        }
+        archives
     }
 }
 
 /// A file's name without its numbers and its compression, which the ranks of a job share.
-fn name_pattern(path: &Path) -> String {
+pub fn name_pattern(path: &Path) -> String {
     let mut pattern = String::new();
     for character in without_compression(&lower_case_name(path)).chars() {
         if !character.is_ascii_digit() {
@@ -218,61 +175,4 @@ fn name_pattern(path: &Path) -> String {
         }
     }
     pattern
-}
-
-/// An unreadable or empty file of this name is a lost rank, not a bystander.
-fn has_trace_name(path: &Path) -> bool {
-    let name = lower_case_name(path);
-    let name = without_compression(&name);
-    name.ends_with(".json") || ADAPTERS.iter().any(|adapter| adapter.claim_name(name).is_some())
-}
-
-fn recognise(candidate: &Candidate) -> Result<Option<Item>> {
-    let path = &candidate.path;
-    let name = lower_case_name(path);
-    let by_name = ADAPTERS
-        .iter()
-        .find_map(|&adapter| Some(Item::new(adapter, adapter.claim_name(&name)?, path)));
-    let item = match by_name {
-        Some(item) => Some(item),
-        // What a killed run of ours was writing.
-        None if name.starts_with(".tracebraid") => None,
-        None => sniff(candidate, &name).in_file(path)?,
-    };
-    Ok(item.map(|item| Item { root: candidate.root.clone(), ..item }))
-}
-
-fn sniff(candidate: &Candidate, name: &str) -> Result<Option<Item>> {
-    if [".pftrace", ".perfetto-trace"].iter().any(|end| without_compression(name).ends_with(end)) {
-        return Err(Error::new(
-            "Perfetto's protobuf is an output format only; name the original traces",
-        ));
-    }
-    let mut stream = Stream::open(&candidate.path)?;
-    let looks: &[usize] =
-        if candidate.named { &[HEAD_BYTES, NAMED_HEAD_BYTES] } else { &[HEAD_BYTES] };
-    for &length in looks {
-        let head = stream.peek(length)?;
-        let whole = head.len() < length;
-        if whole && head.trim_ascii().is_empty() {
-            let damage = stream.damage.map_or("", |_| " or its compression is damaged");
-            return Err(Error::new(format!("the file is empty{damage}")));
-        }
-        if head.iter().all(|&byte| byte == 0) {
-            return Err(Error::new(
-                "the file starts with nothing but zero bytes, as after a crash",
-            ));
-        }
-        let claimed = ADAPTERS
-            .iter()
-            .find_map(|&adapter| Some((adapter, adapter.claim_content(name, head)?)));
-        let Some((adapter, mut claim)) = claimed else { continue };
-        claim.doubtful &= !candidate.named;
-        if claim.doubtful && whole {
-            break;
-        }
-        let blobs = vec![Blob::sniffed(&candidate.path, stream)];
-        return Ok(Some(Item { blobs, ..Item::new(adapter, claim, &candidate.path) }));
-    }
-    Ok(None)
 }

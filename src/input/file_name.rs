@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Item, folder_of, lower_case_name};
+use super::{Blob, Item, folder_of, lower_case_name};
 
 static RANK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:^|[^a-z])rank[-_]?(\d+)").unwrap());
 /// `TP-1-DP-0-PP-2` in a file's name, or `TP01-DP00-PP02` in a merged trace.
@@ -59,14 +59,13 @@ pub fn numbered(name: &str) -> Option<(&str, u32)> {
 }
 
 /// Ascend's profiler names a side file after the rank, one folder above the trace's.
-pub fn ascend_rank(trace: &Path) -> Option<u32> {
-    let folder = folder_of(trace);
+fn ascend_rank(trace: &Blob) -> Option<u32> {
+    let folder = folder_of(&trace.path);
     if lower_case_name(folder) != "ascend_profiler_output" {
         return None;
     }
-    for entry in folder.join("..").read_dir().ok()?.flatten() {
-        let name = lower_case_name(&entry.path());
-        if let Some(("profiler_info_", rank)) = numbered(&name) {
+    for file in trace.files_in(folder_of(folder)).ok()? {
+        if let Some(("profiler_info_", rank)) = numbered(&lower_case_name(&file.path)) {
             return Some(rank);
         }
     }
@@ -119,7 +118,7 @@ pub fn rank_files(items: &mut [Item]) {
         items.iter().map(|item| sglang_place(&lower_case_name(&item.path))).collect();
     for (item, rank) in items.iter_mut().zip(sglang_ranks(&places)) {
         if item.claim.rank.is_none() && item.is_original() {
-            item.claim.rank = rank.or_else(|| ascend_rank(&item.path));
+            item.claim.rank = rank.or_else(|| ascend_rank(&item.blobs[0]));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{folder_of, lower_case_name, read_small_text};
+use super::{Item, lower_case_name};
 use crate::error::{Error, Result};
 use crate::model::{Kind, Slice, Trace, json};
 
@@ -89,20 +89,19 @@ pub fn batch_size_in(name: &str) -> Option<u64> {
 }
 
 /// The batch size that a capture's file is for: from vLLM's list beside it, or from its name.
-pub fn batch_size_of_file(path: &Path) -> Result<Option<u64>> {
+pub fn batch_size_of_file(capture: &Item) -> Result<Option<u64>> {
     #[derive(Deserialize)]
     struct Entry {
         file: String,
         batch_size: Option<u64>,
     }
 
-    let name = lower_case_name(path);
-    let list = folder_of(path).join("execution_details.json");
-    if !list.is_file() {
+    let name = lower_case_name(&capture.path);
+    let Some(list) = capture.blobs[0].sibling("execution_details.json") else {
         return Ok(batch_size_in(&name));
-    }
-    let entries: Vec<Entry> = serde_json::from_str(&read_small_text(&list)?)
-        .map_err(|error| Error::new(error.to_string()).in_file(&list))?;
+    };
+    let entries: Vec<Entry> = serde_json::from_str(&list.small_text()?)
+        .map_err(|error| Error::new(error.to_string()).in_file(&list.path))?;
     let own = entries.iter().find(|entry| lower_case_name(Path::new(&entry.file)) == name);
     Ok(own.and_then(|entry| entry.batch_size).or(batch_size_in(&name)))
 }

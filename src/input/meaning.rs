@@ -13,7 +13,7 @@ use crate::model::{Kind, Role, Trace};
 /// kernels are just `dispatch` and `combine`, so they are known by their namespaces.
 static COMMUNICATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
-        r"(?i-u)[nr]ccl|msccl|oneccl|nvshmem|rocshmem|cross_device_reduce|quickreduce",
+        r"(?i-u)[nrh]ccl|^hcom_|msccl|oneccl|nvshmem|rocshmem|cross_device_reduce|quickreduce",
         r"|all_?reduce|all_?gather|reduce_?scatter|alltoall|all_to_all",
         r"|deep_?ep|intranode::|internode::|internode_ll::|notify_dispatch",
     ))
@@ -45,6 +45,10 @@ pub fn assign_roles(trace: &mut Trace) {
     let mut known: Vec<Option<(Kind, Role)>> = trace.strings.table(|_| None);
     for track in &mut trace.tracks {
         for slice in &mut track.slices {
+            // An adapter knows more than a name can tell.
+            if slice.role != Role::Plain {
+                continue;
+            }
             let remembered = &mut known[slice.name.index()];
             slice.role = match *remembered {
                 Some((kind, role)) if kind == slice.kind => role,
@@ -87,7 +91,7 @@ fn kernel_role(name: &str) -> Role {
 fn runtime_role(name: &str) -> Role {
     if name.contains("GraphLaunch") {
         Role::GraphLaunch
-    } else if name.contains("Synchronize") {
+    } else if name.contains("ynchronize") || name == "urQueueFinish" || name == "urEventWait" {
         Role::Sync
     } else if name == "cudaFree" || name == "hipFree" {
         Role::Freeing

@@ -1,31 +1,45 @@
 //! From paths to traces: discovery, and one adapter for each format.
 
+mod archive;
 mod blob;
 mod chrome;
 mod collectives;
+mod database;
 mod discover;
+mod environment;
 pub mod file_name;
+pub mod flight;
+mod foreign;
 pub mod graphs;
+mod listing;
 pub mod markers;
 mod meaning;
 pub mod memory;
 pub mod npkit;
+mod nsys;
 pub mod paddle;
+mod recognise;
+mod recorder;
+mod rocprof;
 mod stream;
 pub mod torch;
 
 use std::path::{Path, PathBuf};
 
-pub use discover::{Discovery, Skipped, discover, is_profilers_file, natural_order};
+pub use blob::read_small_text;
+pub use discover::{Discovery, discover};
+pub use listing::{Skipped, natural_order};
 pub use npkit::EventIds;
-pub use stream::read_small_text;
+pub use recognise::irreplaceable;
 
 use crate::error::{InFile, Result};
-use crate::model::{Diagnostics, RankOrigin, Trace};
+use crate::model::{Advice, Diagnostics, RankOrigin, Trace};
 use blob::Blob;
+use database::Database;
 
 /// Every input format, in the order in which they are offered a file.
-static ADAPTERS: [&dyn Adapter; 3] = [&npkit::Npkit, &paddle::Paddle, &chrome::Chrome];
+static ADAPTERS: [&dyn Adapter; 5] =
+    [&npkit::Npkit, &nsys::Nsight, &rocprof::Rocprof, &paddle::Paddle, &chrome::Chrome];
 
 trait Adapter: Sync {
     fn name(&self) -> &'static str;
@@ -40,8 +54,21 @@ trait Adapter: Sync {
         None
     }
 
-    /// Sees all claimed files at once, to group them or to number them.
-    fn arrange(&self, items: Vec<Item>) -> Result<Vec<Item>> {
+    /// Claims an SQLite database by its tables.
+    fn claim_database(&self, _name: &str, _database: &Database) -> Option<Claim> {
+        None
+    }
+
+    /// How its files' names usually end. Such a file is missed if it cannot be read.
+    fn endings(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// That of each profiler whose files it reads.
+    fn advice(&self) -> Vec<&'static Advice>;
+
+    /// Sees all claimed files at once, to group them, to number them or to skip some.
+    fn arrange(&self, items: Vec<Item>, _skipped: &mut Vec<Skipped>) -> Result<Vec<Item>> {
         Ok(items)
     }
 
@@ -53,7 +80,10 @@ struct Claim {
     maker: Maker,
     /// Only reading it will tell whether it is a trace.
     doubtful: bool,
+    /// A file of an unwanted rank is not read at all.
     rank: Option<u32>,
+    /// A rank that counts only if the content turns out to tell none, and to be of one process.
+    rank_hint: Option<u32>,
 }
 
 /// What wrote a file.
@@ -71,6 +101,8 @@ enum Maker {
 pub struct ReadOptions {
     pub npkit_ids: Option<EventIds>,
     pub npkit_warmup: u32,
+    /// The inputs are traces of the capture of graphs.
+    pub of_graph_captures: bool,
     /// The bytes of JSON that one thread parses at a time; results do not depend on it.
     pub chunk_bytes: Option<usize>,
 }
@@ -112,19 +144,29 @@ impl Item {
         self.blobs.iter().any(Blob::is_pipe)
     }
 
+    /// Its files on the disk.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.blobs.iter().map(|blob| blob.path.as_path())
+        self.blobs.iter().map(Blob::outer_path)
     }
 
     pub fn read(&self, options: &ReadOptions) -> Result<Vec<Trace>> {
         let mut traces = self.adapter.read(self, options).in_file(&self.path)?;
+        // The name of a file with several processes is no one's own.
+        let has_one_process =
+            traces.iter().all(|trace| trace.source.worker == traces[0].source.worker);
         for trace in &mut traces {
             trace.source.path.clone_from(&self.path);
-            if trace.source.rank.is_none() && trace.source.rank_origin == RankOrigin::Order {
-                trace.source.rank = self.claim.rank;
-                if self.claim.rank.is_some() {
+            if trace.source.rank.is_none()
+                && trace.source.rank_origin == RankOrigin::Order
+                && has_one_process
+            {
+                trace.source.rank = self.claim.rank.or(self.claim.rank_hint);
+                if trace.source.rank.is_some() {
                     trace.source.rank_origin = RankOrigin::FileName;
                 }
+            }
+            if options.of_graph_captures {
+                trace.source.captured_batch = graphs::batch_size_of_file(self)?;
             }
             trace.diagnostics.absorb(&self.diagnostics);
             meaning::assign_roles(trace);
@@ -133,15 +175,15 @@ impl Item {
         Ok(traces)
     }
 
-    fn new(adapter: &'static dyn Adapter, claim: Claim, path: &Path) -> Self {
+    fn new(adapter: &'static dyn Adapter, claim: Claim, blob: Blob) -> Self {
         Self {
             adapter,
             claim,
-            path: path.to_owned(),
-            blobs: vec![Blob::file(path)],
-            unit: path.to_owned(),
-            root: folder_of(path).to_owned(),
-            weight: stream::estimated_size(path) / 2,
+            path: blob.path.clone(),
+            unit: blob.path.clone(),
+            root: folder_of(&blob.path).to_owned(),
+            weight: blob.estimated_size() / 2,
+            blobs: vec![blob],
             diagnostics: Diagnostics::default(),
         }
     }
@@ -149,6 +191,11 @@ impl Item {
     fn is_original(&self) -> bool {
         self.claim.maker == Maker::Profiler && !self.claim.doubtful
     }
+}
+
+/// The advice for the profiler that one of our outputs names.
+fn advice_of(profiler: &str) -> Option<&'static Advice> {
+    ADAPTERS.iter().flat_map(|adapter| adapter.advice()).find(|advice| advice.profiler == profiler)
 }
 
 /// The folder that holds `path`; `.` for a bare name.
@@ -162,5 +209,5 @@ pub fn lower_case_name(path: &Path) -> String {
 
 /// Takes a name in lower case.
 pub fn without_compression(name: &str) -> &str {
-    name.trim_end_matches(".gz").trim_end_matches(".zst")
+    name.trim_end_matches(".gz").trim_end_matches(".zst").trim_end_matches(".xz")
 }

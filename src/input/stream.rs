@@ -1,16 +1,15 @@
-//! A file's text, decompressed, with what is known about how it ended.
+//! A file's content, decompressed, with what is known about how it ended.
 
-use std::fs::File;
 use std::io::{self, Cursor, ErrorKind, Read};
-use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use liblzma::read::XzDecoder;
+use liblzma::stream::CONCATENATED;
 
-use crate::error::{Error, InFile, Result};
-use crate::limits;
 use crate::model::Problem;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 /// The window of `zstd --long=31`, which is the largest that the format has.
 const ZSTD_WINDOW_BITS: u32 = 31;
 /// A decompressor drops the output of the call that fails, so no call may be very large.
@@ -26,17 +25,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(if path == Path::new("-") {
-            Self::new(io::stdin())?
-        } else {
-            Self::new(File::open(path)?)?
-        })
-    }
-
     pub fn new(mut raw: impl Read + Send + 'static) -> io::Result<Self> {
         let mut magic = Vec::new();
-        raw.by_ref().take(4).read_to_end(&mut magic)?;
+        raw.by_ref().take(XZ_MAGIC.len() as u64).read_to_end(&mut magic)?;
         let raw = Cursor::new(magic.clone()).chain(raw);
         let bytes: Box<dyn Read + Send> = if magic.starts_with(GZIP_MAGIC) {
             Box::new(flate2::read::MultiGzDecoder::new(raw))
@@ -44,6 +35,9 @@ impl Stream {
             let mut decoder = zstd::Decoder::new(raw)?;
             decoder.window_log_max(ZSTD_WINDOW_BITS)?;
             Box::new(decoder)
+        } else if magic == XZ_MAGIC {
+            let state = liblzma::stream::Stream::new_stream_decoder(u64::MAX, CONCATENATED)?;
+            Box::new(XzDecoder::new_stream(raw, state))
         } else {
             Box::new(raw)
         };
@@ -100,36 +94,26 @@ impl Stream {
     }
 }
 
-/// A frame of data, or a skippable frame such as the one that `pzstd` starts with.
-fn is_zstd(magic: &[u8]) -> bool {
-    matches!(magic, [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18])
-}
-
-/// A guess at the size after decompression: traces shrink about twenty times.
-pub fn estimated_size(path: &Path) -> usize {
-    let Some(size) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
-    else {
-        return 0;
-    };
-    let mut magic = [0; 4];
-    let readable =
-        size > 0 && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
-    let compressed = readable && (magic.starts_with(GZIP_MAGIC) || is_zstd(&magic));
-    (size as usize).saturating_mul(if compressed { 20 } else { 1 })
-}
-
-/// Reads a header, a clock file or a rules file.
-pub fn read_small_text(path: &Path) -> Result<String> {
-    let read = || {
-        let mut text = Vec::new();
-        let file = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-        if file.take(limits::SMALL_FILE_BYTES + 1).read_to_end(&mut text)? as u64
-            > limits::SMALL_FILE_BYTES
-        {
-            let limit = limits::SMALL_FILE_BYTES >> 20;
-            return Err(Error::limit(format!("the file is larger than the limit of {limit} MiB")));
+/// For readers that have no use for part of a file, and so take damage as an error.
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match (self.fill(buffer)?, self.damage) {
+            (0, Some(Problem::CutFile)) => {
+                Err(io::Error::new(ErrorKind::UnexpectedEof, "the compressed data is cut short"))
+            }
+            (0, Some(_)) => {
+                Err(io::Error::new(ErrorKind::InvalidData, "the compressed data is corrupt"))
+            }
+            (count, _) => Ok(count),
         }
-        Ok(String::from_utf8_lossy(&text).into_owned())
-    };
-    read().in_file(path)
+    }
+}
+
+pub fn is_compressed(head: &[u8]) -> bool {
+    head.starts_with(GZIP_MAGIC) || head.starts_with(XZ_MAGIC) || is_zstd(head)
+}
+
+/// A frame of data, or a skippable frame such as the one that `pzstd` starts with.
+fn is_zstd(head: &[u8]) -> bool {
+    matches!(head, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
 }

@@ -50,6 +50,11 @@ impl ArgStore {
         Args::new(offset, self.bytes.len() - offset, unusual)
     }
 
+    /// Begins an object, for a format that has none of its own.
+    pub fn write(&mut self) -> ArgWriter<'_> {
+        ArgWriter { start: self.bytes.len(), out: &mut self.bytes, unusual: false }
+    }
+
     /// One object with the members of both.
     pub fn join(&mut self, first: Args, second: Args) -> Args {
         if first.length() <= 2 || second.length() <= 2 {
@@ -68,6 +73,74 @@ impl ArgStore {
         }
         joined.extend_from_slice(&self[second][1..]);
         self.add(first.is_unusual() || second.is_unusual(), |out| out.append(&mut joined))
+    }
+}
+
+/// Writes one object. A member without a value is left out. Keys need no escapes.
+pub struct ArgWriter<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+    unusual: bool,
+}
+
+impl ArgWriter<'_> {
+    pub fn number(mut self, key: &str, value: impl Into<Option<i64>>) -> Self {
+        if let Some(value) = value.into() {
+            self.key(key);
+            self.integer(value);
+        }
+        self
+    }
+
+    /// Such as a grid's three sizes.
+    pub fn numbers(mut self, key: &str, values: &[Option<i64>]) -> Self {
+        if values.iter().all(Option::is_some) {
+            self.key(key);
+            for (index, &value) in values.iter().flatten().enumerate() {
+                self.out.push(if index == 0 { b'[' } else { b',' });
+                self.integer(value);
+            }
+            self.out.push(b']');
+        }
+        self
+    }
+
+    pub fn text<'t>(mut self, key: &str, value: impl Into<Option<&'t str>>) -> Self {
+        if let Some(value) = value.into() {
+            self.key(key);
+            let start = self.out.len();
+            super::json::write_string(value, self.out);
+            self.unusual |= self.out[start..].contains(&b'\\');
+        }
+        self
+    }
+
+    /// `value` is valid JSON without whitespace, escapes or very long numbers.
+    pub fn json(mut self, key: &str, value: Option<&str>) -> Self {
+        if let Some(value) = value {
+            self.key(key);
+            self.out.extend_from_slice(value.as_bytes());
+        }
+        self
+    }
+
+    pub fn finish(self) -> Args {
+        if self.out.len() == self.start {
+            return Args::NONE;
+        }
+        self.out.push(b'}');
+        Args::new(self.start, self.out.len() - self.start, self.unusual)
+    }
+
+    fn key(&mut self, key: &str) {
+        self.out.extend_from_slice(if self.out.len() == self.start { b"{\"" } else { b",\"" });
+        self.out.extend_from_slice(key.as_bytes());
+        self.out.extend_from_slice(b"\":");
+    }
+
+    fn integer(&mut self, value: i64) {
+        self.unusual |= value.unsigned_abs() >= 10u64.pow(17);
+        super::json::write_integer(value, self.out);
     }
 }
 

@@ -49,6 +49,13 @@ impl TraceBuilder {
         &self.parts
     }
 
+    /// Finds the launches anew, for a trace in which kinds have changed since it was built.
+    pub fn link_again(mut trace: Trace) -> Trace {
+        let mut arrows = std::mem::take(&mut trace.launches);
+        arrows.append(&mut trace.flows);
+        Self { parts: vec![0; trace.tracks.len()], trace }.finish_with_flows(|_| arrows)
+    }
+
     pub fn finish(self) -> Trace {
         self.finish_with_flows(|_| Vec::new())
     }
@@ -77,6 +84,8 @@ impl TraceBuilder {
             .into_iter()
             .map(|(from, to)| Flow { from, to, name, category: name })
             .collect();
+        let has_calls = trace.slices().any(|slice| slice.kind == Kind::RuntimeCall);
+        trace.records_launches = has_calls;
         trace.flows.sort_by_key(|flow| (flow.to, flow.from));
 
         debug_assert!(trace.slices().all(|slice| slice.length >= Nanos::ZERO));

@@ -129,6 +129,8 @@ problems! {
         "A category is an event's `cat`, such as cpu_op or python_function.";
     DroppedJob: Note, "recv_forward and send_backward jobs were dropped",
         "They only wait for a neighbouring stage.";
+    IdleProcess: Note, "events of processes without GPU work were left out",
+        "They are of a launcher or of data loaders, which are no ranks.";
     CounterText: Note, "counter events hold values that are not numbers, which Perfetto's formats leave out",
         "Format::ChromeJson keeps them.";
     WarmupRecord: Note, "warm-up records were dropped", "Lower the number of warm-up runs to keep them.";

@@ -6,7 +6,10 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, Trace, TrackKind};
+use super::{
+    Advice, Device, Interval, Nanos, Phase, RankOrigin, Source, Step, Summary, TORCH_ADVICE, Trace,
+    TrackKind,
+};
 
 pub const FORMAT_VERSION: u32 = 1;
 pub const STEP_CATEGORY: &str = "step";
@@ -31,6 +34,9 @@ pub struct Manifest {
 pub struct ManifestSource {
     /// The name of the file or folder that was read.
     pub name: String,
+    /// Left out for torch.profiler.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profiler: Option<String>,
     /// Left out if the output holds one run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<u32>,
@@ -106,6 +112,7 @@ impl Manifest {
             });
         let record = |Summary { source, steps, .. }: &Summary| ManifestSource {
             name: source.name(),
+            profiler: (*source.advice != TORCH_ADVICE).then(|| source.advice.profiler.into()),
             run: has_runs.then_some(source.run),
             groups: if needs_groups { source.groups.clone() } else { Vec::new() },
             rank: source.rank,
@@ -135,7 +142,11 @@ impl Manifest {
     }
 
     /// A trace with no events yet for each source.
-    pub fn into_traces(self, origin: Nanos) -> Vec<Trace> {
+    pub fn into_traces(
+        self,
+        origin: Nanos,
+        advice_of: fn(&str) -> Option<&'static Advice>,
+    ) -> Vec<Trace> {
         let is_alone = self.sources.len() == 1;
         let restore = |source: ManifestSource| {
             // Each converted file with no rank of its own is rank 0, and would clash with the next.
@@ -151,6 +162,7 @@ impl Manifest {
                 stored_run: source.run,
                 groups: source.groups,
                 format: "tracebraid",
+                advice: source.profiler.as_deref().and_then(advice_of).unwrap_or_default(),
                 rank: source.rank.filter(|_| !is_default),
                 rank_origin: source.rank_from,
                 world_size: source.world_size,

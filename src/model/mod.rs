@@ -1,5 +1,6 @@
 //! The event IR that every adapter fills and every later stage reads.
 
+mod advice;
 mod args;
 mod builder;
 mod calls;
@@ -21,7 +22,8 @@ mod time_text;
 mod trace;
 mod track;
 
-pub use args::{ArgStore, Args};
+pub use advice::{Advice, TORCH_ADVICE};
+pub use args::{ArgStore, ArgWriter, Args};
 pub use builder::TraceBuilder;
 pub use calls::CallTree;
 pub use collective::{Collective, CollectiveKind, Group, Size};
@@ -39,4 +41,4 @@ pub use strings::{Strings, Symbol};
 pub use time::Nanos;
 pub use time_text::Unit;
 pub use trace::{GpuWork, MANY_KERNELS, Trace};
-pub use track::{Device, Process, Track, TrackKind};
+pub use track::{Device, GpuId, Process, Track, TrackKind};

@@ -23,6 +23,12 @@ impl NumberSet {
             .filter(|set| !set.0.is_empty())
     }
 
+    /// Every range, where [`fmt::Display`] stops after a few.
+    pub fn in_full(&self) -> String {
+        let ranges = self.0.iter().map(|range| Self(vec![range.clone()]).to_string());
+        ranges.collect::<Vec<_>>().join(",")
+    }
+
     /// The set of some ascending numbers.
     pub fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
         numbers.into_iter().map(|number| number..=number).collect()

@@ -65,7 +65,7 @@ impl Kind {
 
 /// What a slice does, where its [`Kind`] does not say enough. `input::meaning` decides this once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
-#[repr(u16)]
+#[repr(u8)]
 pub enum Role {
     /// GPU work with this role is compute.
     #[default]
@@ -88,7 +88,7 @@ pub enum Role {
     Sleeping,
     /// An instant at which memory was taken or given back.
     Allocation,
-    /// A producer's own mark around a step.
+    /// A producer's own mark around a step. If its name does not tell, `key` is the number plus 1.
     StepMarker,
     /// A runtime call that replays a graph.
     GraphLaunch,
@@ -125,6 +125,9 @@ pub struct Slice {
     pub kind: Kind,
     pub shape: Shape,
     pub role: Role,
+    /// How many spans were open around it, where the order of records tells. It settles whether a
+    /// slice is inside one that ends at its very start.
+    pub depth: u8,
 }
 
 impl Slice {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, Diagnostics, Interval, Kind, Nanos, Step, Trace};
+use super::{Advice, Collective, Diagnostics, Interval, Kind, Nanos, Step, Trace};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -26,6 +26,18 @@ pub struct Source {
     pub original_name: Option<String>,
     /// For people to read. No stage acts on it.
     pub format: &'static str,
+    pub advice: &'static Advice,
+    /// What only its adapter knows to be missing, each as `no WHAT: HOW TO RECORD IT`.
+    pub lacks: Vec<String>,
+    /// The host waits for its devices in ways that were not recorded.
+    pub hides_waits: bool,
+    /// For a profiler that tells no rank and names its files after pids. Sources with the same
+    /// text here are one rank's.
+    pub worker: Option<String>,
+    /// It has no GPU work, and its profiler also records the process that starts the ranks.
+    pub may_be_launcher: bool,
+    /// For a trace of a graph's capture, the batch size that its file is for.
+    pub captured_batch: Option<u64>,
     /// Runs are numbered from 0, in the order of their starts.
     pub run: u32,
     /// For a source read back from an output of several runs, the run that it was in then.

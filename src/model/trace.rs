@@ -66,6 +66,12 @@ impl Trace {
         self.tracks.iter().map(|track| track.slices.len()).sum()
     }
 
+    /// The index of the process that stands for a track's device.
+    pub fn device_of(&self, track: usize) -> usize {
+        let process = self.tracks[track].process;
+        self.processes[process].gpu.map_or(process, |gpu| gpu.process)
+    }
+
     /// Whether it is a stage of a pipeline.
     pub fn has_jobs(&self) -> bool {
         self.tracks.iter().any(|track| track.kind == TrackKind::Jobs)

@@ -193,7 +193,11 @@ fn output_name(input: &Path, root: &Path, extension: &str) -> PathBuf {
         Some(relative) if relative.file_name().is_some() => relative.to_owned(),
         _ => own_name(),
     };
-    for known in [&["gz", "zst"][..], &["json", "jsonl"], &["perfetto", "chrome"]] {
+    for known in [
+        &["gz", "zst", "xz"][..],
+        &["json", "jsonl", "sqlite", "db", "csv"],
+        &["perfetto", "chrome"],
+    ] {
         if !input.is_dir()
             && name
                 .extension()

@@ -25,8 +25,8 @@ pub fn refuse_input<'a>(
 
 /// A shell turns `-o *.json` into the first rank's trace as the output, and the rest as inputs.
 pub fn refuse_recording(output: &Path, force: bool) -> Result<()> {
-    if !force && input::is_profilers_file(output) {
-        let message = "a profiler wrote this file; WriteOptions::force replaces it";
+    if !force && let Some(what) = input::irreplaceable(output) {
+        let message = format!("{what}; WriteOptions::force replaces it");
         return Err(Error::of_kind(ErrorKind::Overwrite, message).in_file(output));
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Splits a track into lanes whose slices nest, since Perfetto drops or garbles those that do not.
 
 use crate::limits;
-use crate::model::{Nanos, Slice};
+use crate::model::{Kind, Nanos, Slice};
 
 /// Perfetto drops slices from depth 512 on.
 const DEEPEST: usize = 500;
@@ -20,6 +20,7 @@ struct Open {
     start: Nanos,
     end: Nanos,
     innermost: bool,
+    is_transfer: bool,
 }
 
 /// Each slice's lane: the first that it fits in. `None` past [`limits::LANES`].
@@ -28,7 +29,12 @@ pub fn assign(slices: &[Slice], mut needs: impl FnMut(usize) -> Needs) -> Option
     let mut assigned = Vec::with_capacity(slices.len());
     for (index, slice) in slices.iter().enumerate() {
         let Needs { innermost, aside } = needs(index);
-        let new = Open { start: slice.start, end: slice.end(), innermost };
+        let new = Open {
+            start: slice.start,
+            end: slice.end(),
+            innermost,
+            is_transfer: slice.kind == Kind::Transfer,
+        };
         let lane = (usize::from(aside)..lanes.len())
             .find(|&lane| fits(&mut lanes[lane], new))
             .unwrap_or(lanes.len());
@@ -46,8 +52,12 @@ pub fn assign(slices: &[Slice], mut needs: impl FnMut(usize) -> Needs) -> Option
 
 #[inline]
 fn fits(stack: &mut Vec<Open>, new: Open) -> bool {
-    // Ends are exclusive, except that slices with no length stack up at one time.
-    while stack.pop_if(|top| top.end <= new.start && top.start < new.start).is_some() {}
+    // Ends are exclusive, except that slices with no length stack up at one time. Transfers keep
+    // the order of their records, so one with no length may also come before a longer one.
+    let has_ended = |top: &mut Open| {
+        top.end <= new.start && (top.start < new.start || new.end > new.start || top.is_transfer)
+    };
+    while stack.pop_if(has_ended).is_some() {}
     stack.last().is_none_or(|top| {
         new.end <= top.end && stack.len() < DEEPEST && !(top.innermost && top.start == new.start)
     })

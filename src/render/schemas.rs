@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::analysis::{bandwidth, collectives, diff, info, layers, ops, rules, steps, why};
+use crate::analysis::{bandwidth, collectives, diff, hang, info, layers, ops, rules, steps, why};
 use crate::model::{Manifest, TrackIdentity};
 
 fn written<T: JsonSchema>() -> Value {
@@ -56,6 +56,7 @@ fn schemas_match_the_types() {
     for (name, schema) in [
         ("bandwidth", written::<bandwidth::BandwidthResult>()),
         ("collectives", written::<collectives::CollectivesResult>()),
+        ("hang", written::<hang::HangResult>()),
         ("info", written::<info::InfoResult>()),
         ("layers", written::<layers::LayersResult>()),
         ("ops", written::<ops::OpsResult>()),

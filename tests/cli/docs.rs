@@ -24,6 +24,7 @@ fn the_documented_commands_run() {
         "docs/why.md",
         "docs/ops.md",
         "docs/diff.md",
+        "docs/hang.md",
     ]
     .map(commands)
     .concat();
@@ -74,7 +75,7 @@ fn every_command_has_examples_and_completions() {
     let scratch = Scratch::new();
     let completions = scratch.ok("completions bash").stdout;
     for command in
-        "merge convert open info steps layers why ops diff bandwidth collectives report paddle npkit"
+        "merge convert open info steps layers why ops diff hang bandwidth collectives report paddle npkit"
             .split(' ')
     {
         assert_contains(

@@ -3,24 +3,29 @@
 #![cfg(unix)]
 
 mod analyses;
+mod archives;
 mod clocks;
 mod damaged;
+mod devices;
 mod diff;
 mod discovery;
 mod docs;
 mod drop_ins;
 mod figures;
+mod hang;
 mod known_truth;
 mod layers;
 mod library;
 mod matching;
 mod npkit;
+mod nsight;
 mod ops;
 mod pages;
 mod pftrace;
 mod real_traces;
 mod released;
 mod replays;
+mod rocprof;
 mod runs;
 mod safety;
 mod small_job;

@@ -165,3 +165,36 @@ fn bandwidth_is_the_same_from_the_dump_and_from_json() {
     scratch.fails("bandwidth examples/kineto", "no NPKit spans");
     scratch.fails("bandwidth examples/npkit --event typo", "there is no span of TYPO; there are ");
 }
+
+/// A stale clock gives records one time. Each span's size is its place among the records.
+#[test]
+fn ties_keep_the_order_of_their_records() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "npkit_event.h",
+        "#define NPKIT_EVENT_NET_SEND_ENTRY 0x2D\n#define NPKIT_EVENT_NET_SEND_EXIT 0x2E\n",
+    );
+    let mut records = Vec::new();
+    for (size, entry, exit) in
+        [(1u32, 5000u64, 5000u64), (2, 5000, 5000), (3, 5000, 9000), (4, 9000, 9000)]
+    {
+        for (id, stamp) in [(0x2d, entry), (0x2e, exit)] {
+            records
+                .extend([&[id][..], &size.to_le_bytes(), &[0; 3], &stamp.to_le_bytes()].concat());
+        }
+    }
+    scratch.write("dump/cpu_events_rank_0_channel_0", records);
+    scratch.write("dump/cpu_clock_period_num_rank_0", "1");
+    scratch.write("dump/cpu_clock_period_den_rank_0", "1000000000");
+    scratch
+        .ok("npkit --npkit_dump_dir dump --npkit_event_header_path npkit_event.h --output_dir out");
+    let script = scratch.read_json("out/npkit_event_trace.json");
+    let edges = list(&script["traceEvents"]);
+    assert_eq!(column(edges, "ph"), json!(["B", "E", "B", "E", "B", "E", "B", "E"]));
+    assert!(edges.iter().all(|edge| edge["tid"] == 1000));
+    for input in ["dump --npkit-header npkit_event.h", "out/npkit_event_trace.json"] {
+        let timeline = scratch.merge(input);
+        let args = slices(&timeline).into_iter().map(|slice| &slice["args"]);
+        assert_eq!(column(args, "size"), json!([1, 2, 3, 4]), "{input}");
+    }
+}

@@ -167,9 +167,12 @@ fn a_lost_rank_is_a_failure() {
     scratch.must("cp -r data/cases/lost-rank job; rm job/rank2.json");
     scratch.write("job/settings.json", "{\"depth\": 3}");
     scratch.ok("steps job --strict");
-    for content in ["version https://git-lfs.github.com/spec/v1\n", "{\"error\": \"denied\"}"] {
+    for (content, cause) in [
+        ("version https://git-lfs.github.com/spec/v1\n", "this is a Git LFS pointer"),
+        ("{\"error\": \"denied\"}", "it is named like"),
+    ] {
         scratch.write("job/rank2.json.gz", content);
-        scratch.fails("steps job", "rank2.json.gz: it is named like");
+        scratch.fails("steps job", &format!("rank2.json.gz: {cause}"));
         scratch.ok("steps job --keep-going");
     }
 }

@@ -16,14 +16,10 @@ use crate::derive::{Match, Member, sources_by_run};
 use crate::error::{Error, Result};
 use crate::model::{CollectiveKind, Interval, Nanos, NumberSet, Summary};
 
-pub const NO_COLLECTIVES: &str = "no collectives: record NCCL's kernels with ProfilerActivity.CUDA, or NPKit's ring or tree events";
-pub const NO_SIZES: &str =
-    "some sizes were not recorded: they need a PyTorch of 2024 or later, and record_shapes=True";
-
 pub fn run(dataset: &Dataset) -> Result<CollectivesResult> {
     let result = analyse(dataset);
     if result.collectives.is_empty() {
-        let missing = lack(NO_COLLECTIVES, dataset.scope.is_narrow());
+        let missing = lack(dataset.sources[0].source.advice.collectives, dataset.scope.is_narrow());
         return Err(Error::request(format!("the inputs have {missing}")));
     }
     Ok(result)
@@ -71,7 +67,14 @@ pub fn analyse(dataset: &Dataset) -> CollectivesResult {
     }
     let named: BTreeSet<u32> = runs.iter().filter_map(|run| run.straggler).collect();
     let straggler = if named.len() == 1 { named.first().copied() } else { None };
-    CollectivesResult { straggler, runs, ranks, summary: summarise(&collectives), collectives }
+    CollectivesResult {
+        straggler,
+        runs,
+        ranks,
+        summary: summarise(&collectives),
+        collectives,
+        advice: sources.first().map(|first| first.source.advice).unwrap_or_default(),
+    }
 }
 
 /// Adds what the members waited to their rows, on the timeline's times. Returns who came last.

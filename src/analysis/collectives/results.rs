@@ -18,6 +18,8 @@ pub struct CollectivesResult {
     /// By kind and size.
     pub summary: Vec<SizeRow>,
     pub collectives: Vec<CollectiveRow>,
+    #[serde(skip)]
+    pub advice: &'static crate::model::Advice,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -149,7 +149,7 @@ fn share_of(
         .map(|step| kept.phases.get(&(source, step)).copied())
         .collect();
     let gpus: BTreeSet<usize> =
-        trace.gpu_work().map(|work| trace.tracks[work.id.track()].process).collect();
+        trace.gpu_work().map(|work| trace.device_of(work.id.track())).collect();
     let stretches = kept.stretches_by_source.get(&source).map_or(&[][..], Vec::as_slice);
     Share {
         cells: path::cells(trace, summary, stretches, phases, &owners, &mut modules),

@@ -20,12 +20,8 @@ use crate::input::torch;
 use crate::model::{Nanos, Phase, Trace, step_at};
 use forest::{Child, Forest};
 
-pub const NO_MODULES: &str =
-    "no module calls: record with with_stack=True (in vLLM: torch_profiler_with_stack)";
 pub const ONE_TRACE: &str =
     "LayersQuery::by_step describes one trace; name one file, or choose a rank with Options::ranks";
-pub const NO_SHAPES: &str =
-    "no shapes: record with record_shapes=True to see the operators' arguments";
 
 /// What [`Dataset::layers`](crate::Dataset::layers) puts in its tree. The default is the summary.
 #[derive(Clone, Debug, Default)]
@@ -63,7 +59,10 @@ fn why_no_modules(dataset: &Dataset, sources: &[SourceLayers]) -> Error {
             format!("{path} has pipeline jobs, not module calls; `steps` shows their times");
         return Error::request(message);
     }
-    let mut message = format!("{path} has {}", lack(NO_MODULES, dataset.scope.is_narrow()));
+    let mut message = format!(
+        "{path} has {}",
+        lack(dataset.sources[0].source.advice.modules, dataset.scope.is_narrow())
+    );
     if sources.iter().any(|source| source.coverage.graph_replays_us > Nanos::ZERO) {
         message += "; modules inside graph replays show only in an eager run, or with LayersQuery::graph_captures of a model that is not compiled";
     }
@@ -78,9 +77,9 @@ pub fn analyse(view: View, query: &LayersQuery) -> Result<SourceLayers> {
     batch_sizes.dedup();
     let requests = if let [size] = batch_sizes[..] { size } else { None };
     let lacks = [
-        (forest.roots.is_empty(), NO_MODULES),
-        (forest.coverage.total_us == Nanos::ZERO, super::steps::NO_GPU_WORK),
-        (query.with_calls && !torch::has_shapes(trace), NO_SHAPES),
+        (forest.roots.is_empty(), trace.source.advice.modules),
+        (forest.coverage.total_us == Nanos::ZERO, trace.source.advice.gpu_work),
+        (query.with_calls && !torch::has_shapes(trace), trace.source.advice.shapes),
     ];
     Ok(SourceLayers {
         path: trace.source.path_text(),
@@ -100,7 +99,7 @@ fn analyse_by_step(view: View, query: &LayersQuery) -> Result<ByStep> {
     let forest = Forest::new(view, query)?;
     let refuse = |message: &str| Err(Error::request(message).in_file(&trace.source.path));
     if forest.roots.is_empty() {
-        return refuse(NO_MODULES);
+        return refuse(trace.source.advice.modules);
     }
     let mut roots = vec![Vec::new(); trace.steps.len()];
     let mut pending: Vec<usize> = forest.roots.iter().rev().copied().collect();

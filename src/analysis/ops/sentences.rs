@@ -8,7 +8,7 @@ use super::tally::Recording;
 use super::{GroupBy, OpsQuery};
 use crate::dataset::Dataset;
 use crate::input::torch;
-use crate::model::Nanos;
+use crate::model::{Nanos, TORCH_ADVICE};
 use crate::text::{counted, name, or_dash, percent, size};
 
 /// GPU work that nothing owns is explained from this share on.
@@ -21,6 +21,7 @@ pub fn findings(
     query: &OpsQuery,
     recording: Recording,
 ) -> Vec<String> {
+    let advice = dataset.sources[0].source.advice;
     let mut findings = vec![costliest(result)];
     if recording.has_unknown_device {
         findings.push(
@@ -46,13 +47,18 @@ pub fn findings(
         .iter()
         .any(|row| row.stack.as_ref().is_some_and(|stack| !stack.is_empty()));
     if query.group_by == GroupBy::Stack && !has_stacks {
-        findings.push("No stacks were recorded; with_stack=True gives them.".into());
+        findings.push(if *advice == TORCH_ADVICE {
+            "No stacks were recorded; with_stack=True gives them.".into()
+        } else {
+            "This profiler's traces have no Python stacks.".into()
+        });
     }
     if query.group_by != GroupBy::Kernel && recording.has_tensor_operators && !recording.has_shapes
     {
-        findings.push(
-            "No shapes were recorded; record_shapes=True gives FLOPs, bytes and rates.".into(),
-        );
+        findings.push(format!(
+            "FLOPs, bytes and rates are missing, since there are {}.",
+            advice.shapes
+        ));
     }
     findings
 }

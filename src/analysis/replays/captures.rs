@@ -52,7 +52,9 @@ impl GraphCaptures {
     pub fn load(inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let paths: Vec<PathBuf> =
             inputs.into_iter().map(|input| input.as_ref().to_owned()).collect();
-        let dataset = Dataset::load(&paths, &Settings::default())?;
+        let mut settings = Settings::default();
+        settings.read.of_graph_captures = true;
+        let dataset = Dataset::load(&paths, &settings)?;
         let graphs: Vec<Graph> =
             dataset.map(|view| graphs_in(view.trace))?.into_iter().flatten().collect();
         if graphs.is_empty() {
@@ -76,7 +78,7 @@ impl GraphCaptures {
 }
 
 fn graphs_in(trace: &Trace) -> Result<Vec<Graph>> {
-    let of_file = graphs::batch_size_of_file(&trace.source.path)?;
+    let of_file = trace.source.captured_batch;
     let mut reader = Reader { trace, tree: CallTree::new(trace), calls: HashMap::default() };
     let mut graphs: Vec<Graph> = Vec::new();
     let mut open: Option<(SliceId, Vec<Node>)> = None;

@@ -21,10 +21,6 @@ use crate::error::{Error, InFile, Result};
 use crate::model::{GpuWork, Interval, Kind, Nanos, Phase, Step, Symbol, TrackKind, step_at};
 use summary::summarise;
 
-pub const NO_GPU_WORK: &str =
-    "no GPU events: add ProfilerActivity.CUDA to the profiler's activities";
-pub const NO_STEPS: &str = "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches";
-
 const LOST_LAUNCHES: &str = "GPU work with no recorded launch, which is in no step; StepsQuery::by_start gives it to the step in which it starts";
 
 /// How [`Dataset::steps`](crate::Dataset::steps) sorts and counts GPU work.
@@ -91,8 +87,8 @@ pub fn analyse(view: View, query: &StepsQuery) -> Result<SourceSteps> {
     let assigned = || owned.iter().flat_map(|one| &one.work);
     let goes_by_start = !trace.records_launches && !is_pipeline && assigned().next().is_some();
     let lacks = [
-        (work.is_empty(), NO_GPU_WORK),
-        (!has_steps, NO_STEPS),
+        (work.is_empty(), trace.source.advice.gpu_work),
+        (!has_steps, trace.source.advice.steps),
         (
             goes_by_start && !query.by_start,
             "no recorded launches, so GPU work goes to the step in which it starts",
@@ -148,7 +144,7 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
             name,
             category,
             role,
-            device: trace.tracks[item.id.track()].process,
+            device: trace.device_of(item.id.track()),
             step: owned_at.and_then(|moment| step_at(&trace.steps, moment)),
         });
     }
@@ -221,7 +217,7 @@ fn breakdown_by_gpu(view: View, work: &[Work], together: Breakdown) -> Vec<GpuBr
     let mut gpus = Vec::new();
     for (&device, work) in &by_device {
         let times = if by_device.len() == 1 { together } else { breakdown(work) };
-        gpus.push(GpuBreakdown { device: view.trace.processes[device].id.clone(), times });
+        gpus.push(GpuBreakdown { device: view.trace.processes[device].device_name(), times });
     }
     gpus
 }

@@ -50,10 +50,7 @@ pub fn of_gpus(
     for (index, task) in tasks.all.iter().enumerate() {
         let launched = (task.launched != Nanos::MIN).then_some(task.launched);
         if task.place == Place::Gpu && view.scope.has(task.time, launched, &trace.steps) {
-            by_device
-                .entry(trace.tracks[task.slice.track()].process)
-                .or_default()
-                .push((index, task));
+            by_device.entry(trace.device_of(task.slice.track())).or_default().push((index, task));
         }
     }
     let mut names = Names::new(trace);
@@ -101,7 +98,7 @@ pub fn of_gpus(
         gpus.push(GpuIdle {
             run: trace.source.run,
             rank: trace.source.rank,
-            device: trace.processes[device].id.clone(),
+            device: trace.processes[device].device_name(),
             span_us: busy_until - first_start,
             idle_us: reasons.iter().map(|one| one.time_us).sum(),
             missing_kernels_us: tally.missing,

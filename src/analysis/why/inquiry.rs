@@ -86,7 +86,7 @@ impl<'a> Inquiry<'a> {
         }
         set_late_start_aside(&mut web, &paths);
         // Where a host's waits are hidden, a victim cannot be told from the origin.
-        let hides_waits = web.ranks.iter().any(|rank| rank.has_unknown_device);
+        let hides_waits = web.ranks.iter().any(|rank| rank.hides_waits);
         let suspects =
             if hides_waits { Vec::new() } else { suspects::find_suspects(&web, dataset) };
         Self { web, paths, suspects }

@@ -26,7 +26,7 @@ pub struct Rank {
     pub has_host_events: bool,
     pub has_gpu_work: bool,
     /// It shows the work of a device that is not understood. The host's waits for that are hidden.
-    pub has_unknown_device: bool,
+    pub hides_waits: bool,
 }
 
 pub struct RankStep {
@@ -103,7 +103,7 @@ impl Rank {
             idle: idle::of_gpus(view, &host, &tasks, &chain, &graph),
             has_host_events: !host.tracks.is_empty(),
             has_gpu_work: trace.gpu_work().next().is_some(),
-            has_unknown_device: has_unknown_device(trace),
+            hides_waits: has_unknown_device(trace) || trace.source.hides_waits,
         };
         (rank, graph)
     }

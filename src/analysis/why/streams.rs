@@ -176,11 +176,11 @@ fn recorded_waits(trace: &Trace) -> HashMap<usize, VecDeque<RecordedWait>> {
 /// The other streams of a task's GPU.
 fn other_streams(trace: &Trace, tasks: &Tasks, task: &Task) -> impl Iterator<Item = usize> {
     let own = task.slice.track();
-    let process = trace.tracks[own].process;
+    let device = trace.device_of(own);
     tasks
         .tracks()
         .take(MOST_STREAMS)
-        .filter(move |&track| track != own && trace.tracks[track].process == process)
+        .filter(move |&track| track != own && trace.device_of(track) == device)
 }
 
 /// The compute that was launched last before a collective, and was done when that started.

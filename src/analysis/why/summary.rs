@@ -18,7 +18,7 @@ pub fn sum_up(
 ) -> RunAnswer {
     let summaries = || web.ranks.iter().map(|rank| &dataset.sources[rank.source]);
     let steps: Vec<&StepPath> = all_steps.iter().filter(|step| step.is_compared).collect();
-    let has_unknown_device = web.ranks.iter().any(|rank| rank.has_unknown_device);
+    let hides_waits = web.ranks.iter().any(|rank| rank.hides_waits);
     let real: Nanos = steps.iter().map(|step| step.time_us).sum();
     let replayed: Nanos = steps.iter().map(|step| step.replay_us).sum();
     let is_pipeline = web.ranks.iter().any(|rank| !rank.jobs.is_empty());
@@ -31,10 +31,10 @@ pub fn sum_up(
         all_steps,
         steps: &steps,
         makeup: &makeup,
-        bound: if has_unknown_device { Bound::Unknown } else { makeup.bound(gpus) },
+        bound: if hides_waits { Bound::Unknown } else { makeup.bound(gpus) },
         causes,
         gpus,
-        has_unknown_device,
+        hides_waits,
         replay_error: (replayed - real).share_of(real),
         has_markers: summaries().any(|summary| !summary.steps.is_empty()),
         has_gpu_work: web.ranks.iter().any(|rank| rank.has_gpu_work),

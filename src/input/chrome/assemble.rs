@@ -6,8 +6,9 @@ use std::path::Path;
 use super::collect::Collector;
 use super::document::Document;
 use super::rows::{add_tracks, assign_parts, identify_tracks};
-use super::{dialect, flows, pairing, split};
+use super::{devices, dialect, flows, fused, pairing, split};
 use crate::error::{Error, Result};
+use crate::input::advice_of;
 use crate::model::{
     Diagnostic, FORMAT_VERSION, Kind, Manifest, Nanos, Problem, RankOrigin, Slice, Source, Trace,
     TraceBuilder, Unit, json,
@@ -25,16 +26,26 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
     builder.trace.diagnostics = members.diagnostics;
     let manifest = read_manifest(&mut builder.trace)?;
     let mut rows = identify_tracks(&mut collector, manifest.as_ref())?;
-    let ranks = if manifest.is_some() { Vec::new() } else { assign_parts(&mut rows, &collector) };
+    let mut ranks = Vec::new();
+    let mut is_fused = false;
+    if manifest.is_none() {
+        ranks = fused::assign_parts(&mut rows, &collector.args);
+        is_fused = !ranks.is_empty();
+        if !is_fused {
+            ranks = assign_parts(&mut rows, &collector);
+        }
+    }
     let track_of = add_tracks(&mut builder, rows);
 
     builder.trace.diagnostics.absorb(&collector.diagnostics);
     builder.trace.strings = collector.strings;
     builder.trace.args = collector.args;
+    let is_npkit = dialect::mark_transfers(&mut builder.trace);
     let parts = builder.parts().to_vec();
     let mut trace = builder
         .finish_with_flows(|trace| flows::join_points(trace, collector.points, &parts, &track_of));
-    let format = dialect::interpret(&mut trace, manifest.is_some());
+    let format = dialect::interpret(&mut trace, manifest.is_some(), is_npkit);
+    let format = if is_fused { "tracefuse" } else { format };
     dialect::describe_source(&mut trace, path);
     trace.source.format = format;
 
@@ -42,19 +53,22 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
 
     let without_events = |source| Trace { source, ..Trace::default() };
     let sources: Vec<Trace> = match manifest {
-        Some(manifest) => manifest.into_traces(trace.time_base),
+        Some(manifest) => manifest.into_traces(trace.time_base, advice_of),
         None if ranks.is_empty() => vec![without_events(trace.source.clone())],
         None => {
             let part = |rank| Source {
                 rank: Some(rank),
                 rank_origin: RankOrigin::Trace,
                 format,
+                advice: trace.source.advice,
+                remark: is_fused.then(|| fused::REMARK.into()),
                 ..Source::default()
             };
             ranks.into_iter().map(part).map(without_events).collect()
         }
     };
-    let mut traces = split::split(trace, &parts, sources);
+    let traces = split::split(trace, &parts, sources);
+    let mut traces: Vec<Trace> = traces.into_iter().map(devices::interpret).collect();
     for trace in &mut traces {
         let has_calls = trace.slices().any(|slice| slice.kind == Kind::RuntimeCall);
         trace.records_launches = !trace.launches.is_empty() || has_calls;

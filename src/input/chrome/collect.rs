@@ -189,6 +189,7 @@ impl Collector {
             kind,
             shape,
             role: Role::Plain,
+            depth: 0,
         };
         let key = TrackKey { pid: event.pid, tid, kind: track_kind };
         if self.tracks.get_index(self.current).is_none_or(|(current, _)| *current != key) {

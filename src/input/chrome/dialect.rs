@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::input::{file_name, lower_case_name};
+use crate::input::{file_name, lower_case_name, npkit, paddle};
 use crate::model::{Device, Kind, Nanos, RankOrigin, Slice, Symbol, Trace, TrackKind, json};
 
 static PADDLE_DURATION: LazyLock<Regex> =
@@ -21,7 +21,7 @@ pub const EARLIEST_EPOCH: Nanos = Nanos::new(100_000_000_000_000_000);
 pub fn kind_of_category(category: &str) -> Kind {
     match category {
         "cpu_op" | "Operator" => Kind::Op,
-        "user_annotation" | "User" => Kind::Annotation,
+        "user_annotation" | "User" | "collective_comm" => Kind::Annotation,
         "python_function" => Kind::Python,
         "cuda_runtime"
         | "cuda_driver"
@@ -33,13 +33,24 @@ pub fn kind_of_category(category: &str) -> Kind {
         | "hpu_op"
         | "privateuse1_runtime"
         | "privateuse1_driver" => Kind::RuntimeCall,
-        "kernel" | "Kernel" => Kind::Kernel,
+        "kernel" | "Kernel" | "mtia_ccp_events" => Kind::Kernel,
         "gpu_memcpy" | "Memcpy" => Kind::Copy,
         "gpu_memset" | "Memset" => Kind::Memset,
-        "gpu_user_annotation" | "gpu_user_Annotation" | "cuda_sync" | "cuda_event" => Kind::GpuNote,
+        "gpu_user_annotation"
+        | "gpu_user_Annotation"
+        | "cuda_sync"
+        | "cuda_event"
+        | "xpu_sync"
+        | "graph_event_node"
+        | "graph_host_node" => Kind::GpuNote,
         "Trace" | "overhead" => Kind::Profiler,
         _ => Kind::Other,
     }
+}
+
+/// Whether a process's label is such as `GPU 3` or `XPU 0`.
+pub fn names_a_device(label: &str) -> bool {
+    ["GPU", "XPU", "HPU", "MTIA"].iter().any(|family| label.contains(family))
 }
 
 /// The pids that Kineto makes up for its own records.
@@ -128,19 +139,17 @@ fn listed_groups(distributed: &[u8]) -> Vec<Vec<u32>> {
 }
 
 /// Applies what is particular to the file's producer, and says which that was.
-pub fn interpret(trace: &mut Trace, is_ours: bool) -> &'static str {
+pub fn interpret(trace: &mut Trace, is_ours: bool, is_npkit: bool) -> &'static str {
     let has_string = |wanted: &[&str]| trace.strings.iter().any(|text| wanted.contains(&text));
-    let (may_be_npkit, may_be_dygraph) = (
-        has_string(&["GPU", "CPU"]),
-        has_string(&["pipeline timeline", "virtual pipeline timeline"]),
-    );
-    let is_npkit = may_be_npkit && mark_transfers(trace);
+    let may_be_dygraph = has_string(&["pipeline timeline", "virtual pipeline timeline"]);
     if is_ours {
         restore_jobs(trace);
         "tracebraid"
     } else if is_npkit {
+        trace.source.advice = &npkit::ADVICE;
         "npkit-json"
     } else if may_be_dygraph && scale_dygraph_records(trace) {
+        trace.source.advice = &paddle::ADVICE;
         "paddle-dygraph"
     } else if ["span_index", "span_indx", "ExtraInfo"]
         .iter()
@@ -158,8 +167,11 @@ pub fn interpret(trace: &mut Trace, is_ours: bool) -> &'static str {
     }
 }
 
-/// Whether there were any of NPKit's spans.
-fn mark_transfers(trace: &mut Trace) -> bool {
+/// Whether there were any of NPKit's spans. It comes before the sort, which keeps their order.
+pub fn mark_transfers(trace: &mut Trace) -> bool {
+    if !trace.strings.iter().any(|text| text == "GPU" || text == "CPU") {
+        return false;
+    }
     let mut found = false;
     for slice in trace.tracks.iter_mut().flat_map(|track| &mut track.slices) {
         let args = &trace.args[slice.args];

@@ -7,10 +7,12 @@ mod assemble;
 mod boundary;
 mod chunk;
 mod collect;
+mod devices;
 mod dialect;
 mod document;
 mod event;
 mod flows;
+mod fused;
 mod keys;
 mod mend;
 mod pairing;
@@ -23,9 +25,11 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Adapter, Claim, Item, Maker, ReadOptions, file_name, folder_of, lower_case_name};
+use super::{
+    Adapter, Claim, Item, Maker, ReadOptions, Skipped, file_name, folder_of, lower_case_name,
+};
 use crate::error::Result;
-use crate::model::Trace;
+use crate::model::{Advice, TORCH_ADVICE, Trace};
 
 /// Paddle's dygraph pipeline writes one of these for each rank.
 const DYGRAPH_RECORD: &str = "profile_record_tmp_file_for_rank_";
@@ -53,7 +57,8 @@ impl Adapter for Chrome {
         let ours = OWN_OUTPUT.is_match(head);
         let merged = ["pipeline_profile", "npkit_event_trace", "merged-"]
             .iter()
-            .any(|start| name.starts_with(start));
+            .any(|start| name.starts_with(start))
+            || memchr::memmem::find(head, b"\"pid_raw\"").is_some();
         let in_header = || std::str::from_utf8(&HEADER_RANK.captures(head)?[1]).ok()?.parse().ok();
         // After other text, the keys may be those of a script or a log that mentions a trace.
         let certain = (is_json && (has_key || ours)) || (has_key && name.contains(".json"));
@@ -65,11 +70,20 @@ impl Adapter for Chrome {
                 () => Maker::Profiler,
             },
             doubtful: !certain,
+            rank_hint: None,
             rank: if ours || merged { None } else { in_header().or_else(|| file_name::rank(name)) },
         })
     }
 
-    fn arrange(&self, mut items: Vec<Item>) -> Result<Vec<Item>> {
+    fn endings(&self) -> &'static [&'static str] {
+        &[".json"]
+    }
+
+    fn advice(&self) -> Vec<&'static Advice> {
+        [&[&TORCH_ADVICE][..], &devices::ADVICE].concat()
+    }
+
+    fn arrange(&self, mut items: Vec<Item>, _: &mut Vec<Skipped>) -> Result<Vec<Item>> {
         file_name::rank_files(&mut items);
         for item in
             items.iter_mut().filter(|item| lower_case_name(&item.path).starts_with(DYGRAPH_RECORD))
@@ -80,6 +94,6 @@ impl Adapter for Chrome {
     }
 
     fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
-        assemble::assemble(document::read(item.blobs[0].text()?, options.chunk_bytes)?, &item.path)
+        assemble::assemble(document::read(item.blobs[0].open()?, options.chunk_bytes)?, &item.path)
     }
 }

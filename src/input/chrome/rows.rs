@@ -15,11 +15,12 @@ use crate::model::{
 };
 
 /// The events of one pid and tid, and the track that they belong on.
+#[derive(Clone)]
 pub struct Row {
-    key: TrackKey,
-    identity: TrackIdentity,
-    process_sort_index: Option<i64>,
-    slices: Vec<Slice>,
+    pub key: TrackKey,
+    pub identity: TrackIdentity,
+    pub process_sort_index: Option<i64>,
+    pub slices: Vec<Slice>,
 }
 
 pub fn identify_tracks(collector: &mut Collector, manifest: Option<&Manifest>) -> Result<Vec<Row>> {
@@ -32,7 +33,7 @@ pub fn identify_tracks(collector: &mut Collector, manifest: Option<&Manifest>) -
             .map(|(key, _)| key.pid)
             .collect()
     };
-    let survey = Survey {
+    let mut survey = Survey {
         collector,
         is_kineto: tracks.values().flatten().any(|slice| slice.kind != Kind::Other),
         cpus: pids_with_work(TrackKind::Thread),
@@ -43,6 +44,7 @@ pub fn identify_tracks(collector: &mut Collector, manifest: Option<&Manifest>) -
             .map(|key| (key.pid, key.tid))
             .collect(),
     };
+    survey.forget_queues();
     let mut rows = Vec::new();
     for (key, slices) in tracks.into_iter().filter(|(_, slices)| !slices.is_empty()) {
         let is_drawn = |slice: &Slice| {
@@ -74,6 +76,16 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    /// MTIA has runtime calls on the device's own process, which does not make that a CPU.
+    fn forget_queues(&mut self) {
+        for &pid in &self.gpus {
+            let labels = json::get_text(self.args("process_labels", pid, Symbol::EMPTY), "labels");
+            if labels.is_some_and(|label| label.starts_with("MTIA")) {
+                self.cpus.remove(&pid);
+            }
+        }
+    }
+
     fn args(&self, event: &str, pid: Symbol, tid: Symbol) -> &[u8] {
         let found = self.collector.metadata.get(&(pid, tid)).and_then(|events| events.get(event));
         found.map_or(&[], |&args| &self.collector.args[args])
@@ -135,7 +147,7 @@ impl Survey<'_> {
         };
         // A container's pid can be a GPU's number too, and then one's metadata covers the other's.
         let label = match device {
-            Device::Gpu if !label.contains("GPU") => format!("GPU {pid}"),
+            Device::Gpu if !dialect::names_a_device(&label) => format!("GPU {pid}"),
             Device::Cpu => "CPU".into(),
             _ => label,
         };
@@ -205,8 +217,14 @@ pub fn add_tracks(builder: &mut TraceBuilder, mut rows: Vec<Row>) -> HashMap<Tra
     for process_rows in rows.chunk_by_mut(|a, b| same_process(&a.identity, &b.identity)) {
         let TrackIdentity { pid, process, label, device, .. } = process_rows[0].identity.clone();
         let sort_index = process_rows[0].process_sort_index;
-        let process =
-            builder.add_process(Process { id: pid, name: process, label, device, sort_index });
+        let process = builder.add_process(Process {
+            id: pid,
+            name: process,
+            label,
+            device,
+            sort_index,
+            gpu: None,
+        });
         for track_rows in process_rows.chunk_by_mut(|a, b| a.identity == b.identity) {
             let mut slices = std::mem::take(&mut track_rows[0].slices);
             for row in &mut track_rows[1..] {

@@ -1,6 +1,7 @@
 //! Picks out a trace's collectives: NCCL-like kernels, gloo's calls and NPKit's ring and tree spans.
 
 mod channels;
+mod devices;
 mod gloo;
 mod record;
 
@@ -9,11 +10,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use devices::kind_of_instruction;
+pub use record::{SHARE_BYTES, WHOLE_BYTES, kind_named};
+
 use crate::model::{CallTree, Collective, Cover, GpuWork, Interval, Kind, Role, Trace, TrackKind};
 
 /// The trace's collectives, by start.
 pub fn find(trace: &Trace) -> Vec<Collective> {
     let mut found = on_gpus(trace);
+    devices::amend(trace, &mut found);
     found.extend(gloo::find(trace));
     share_groups(&mut found);
     found.extend(channels::find(trace));
@@ -72,7 +77,10 @@ fn measure_exposure(trace: &Trace, found: &mut [Collective]) {
 /// When a GPU did other work than communication, or a CPU ran tensor operators.
 fn compute_on(trace: &Trace, process: usize) -> Cover {
     let mut intervals = Vec::new();
-    for track in trace.tracks.iter().filter(|track| track.process == process) {
+    for (index, track) in trace.tracks.iter().enumerate() {
+        if trace.device_of(index) != process {
+            continue;
+        }
         for slice in &track.slices {
             let is_compute = match track.kind {
                 TrackKind::Stream => slice.kind.is_gpu_work() && slice.role != Role::Communication,

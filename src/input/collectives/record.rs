@@ -5,10 +5,14 @@ use std::sync::Arc;
 use crate::input::torch::{self, DataType};
 use crate::model::{Collective, CollectiveKind, Group, Nanos, Size, Slice, SliceId, Trace, json};
 
+/// The args that hold a size where no count of elements and no type were recorded.
+pub const WHOLE_BYTES: &str = "Message bytes";
+pub const SHARE_BYTES: &str = "Message bytes of one rank";
+
 /// Reads a kernel's or an operation's name, however it is spelled.
 pub fn kind_named(name: &str) -> CollectiveKind {
     use CollectiveKind::*;
-    const WORDS: [(&str, CollectiveKind); 15] = [
+    const WORDS: [(&str, CollectiveKind); 16] = [
         ("allreduce", AllReduce),
         ("crossdevicereduce", AllReduce),
         ("allgather", AllGather),
@@ -17,6 +21,7 @@ pub fn kind_named(name: &str) -> CollectiveKind {
         ("barrier", Barrier),
         ("broadcast", Broadcast),
         ("sendrecv", SendRecv),
+        ("collectivepermute", SendRecv),
         // The two halves of an exchange of tokens between experts.
         ("dispatch", AllToAll),
         ("combine", AllToAll),
@@ -26,7 +31,7 @@ pub fn kind_named(name: &str) -> CollectiveKind {
         ("send", Send),
         ("recv", Recv),
     ];
-    let name = name.to_ascii_lowercase().replace('_', "");
+    let name = name.to_ascii_lowercase().replace(['_', '-'], "");
     // oneCCL does an all-reduce with kernels that it calls `reduce`.
     if name.starts_with("onecclreduce") && !name.contains("scatter") {
         return AllReduce;
@@ -50,6 +55,12 @@ pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
             kind = kind_named(trace.name(slice));
         }
     }
+    // NCCL does an all-to-all as sends and receives, which only PyTorch's range tells.
+    if kind.is_point_to_point()
+        && around.iter().any(|call| kind_named(trace.name(call)) == CollectiveKind::AllToAll)
+    {
+        kind = CollectiveKind::AllToAll;
+    }
     let mut size = recorded_size(args, kind, trace.source.rank);
     if size == Size::Unknown && has_one_tensor(kind) {
         let mut on_host = evidence().filter(|slice| !slice.kind.is_gpu_work());
@@ -66,7 +77,7 @@ pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
     };
     Collective {
         slice: id,
-        device: trace.tracks[id.track()].process as u32,
+        device: trace.device_of(id.track()) as u32,
         is_on_host: false,
         time: own.interval(),
         launched: Some(own.start),
@@ -91,6 +102,10 @@ fn has_one_tensor(kind: CollectiveKind) -> bool {
 
 fn recorded_size(args: &[u8], kind: CollectiveKind, rank: Option<u32>) -> Size {
     let count = |key| json::get_number::<u64>(args, key);
+    if let Some(size) = count(WHOLE_BYTES).map(Size::Whole).or(count(SHARE_BYTES).map(Size::Share))
+    {
+        return size;
+    }
     let data_type = DataType::named(&json::get_text(args, "dtype").unwrap_or_default());
     let (Some(elements), Some(data_type)) =
         (count("In msg nelems").max(count("Out msg nelems")), data_type)

@@ -1,11 +1,10 @@
 //! Turns a rank's CPU and GPU ticks into nanoseconds, in integers.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use super::record::{EventFile, Side};
 use crate::error::{Error, Result};
-use crate::input::read_small_text;
+use crate::input::Blob;
 use crate::model::{Diagnostics, Nanos, Problem, Unit};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
@@ -34,7 +33,7 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn read(
-        files: &BTreeMap<String, &Path>,
+        files: &BTreeMap<String, &Blob>,
         rank: u32,
         events: &[EventFile],
         diagnostics: &mut Diagnostics,
@@ -43,7 +42,7 @@ impl Clocks {
         let integer = |name: &str| {
             files
                 .get(name)
-                .map(|path| number(path, Unit::Nanos).map(|(value, _)| value))
+                .map(|file| number(file, Unit::Nanos).map(|(value, _)| value))
                 .transpose()
         };
         let missing = |name: &str| {
@@ -51,10 +50,12 @@ impl Clocks {
                 "{name}_rank_{rank} is missing; rank {rank}'s events cannot be timed without it"
             ))
         };
-        let positive = |name: &str, value: i128| match value {
-            1.. => Ok(value),
-            _ => Err(Error::new("a clock's rate or period must be above 0").in_file(files[name])),
-        };
+        let positive =
+            |name: &str, value: i128| match value {
+                1.. => Ok(value),
+                _ => Err(Error::new("a clock's rate or period must be above 0")
+                    .in_file(&files[name].path)),
+            };
 
         let cpu_period = match (integer("cpu_clock_period_num")?, integer("cpu_clock_period_den")?)
         {
@@ -72,7 +73,7 @@ impl Clocks {
         };
         let (gpu_hertz, decimal_rate) = match files.get("gpu_clock_rate") {
             // The file is in kHz; reading it a thousand times larger keeps its fraction.
-            Some(path) => number(path, Unit::Micros)?,
+            Some(file) => number(file, Unit::Micros)?,
             None if used(Side::Gpu) => return Err(missing("gpu_clock_rate")),
             None => (1, false),
         };
@@ -124,8 +125,8 @@ fn divide(dividend: i128, divisor: i128) -> i128 {
 }
 
 /// The file's one number, scaled by `unit`, and whether it had a decimal point.
-fn number(path: &Path, unit: Unit) -> Result<(i128, bool)> {
-    let text = read_small_text(path)?;
+fn number(file: &Blob, unit: Unit) -> Result<(i128, bool)> {
+    let text = file.small_text()?;
     let code = text.lines().filter_map(|line| line.split('#').next()?.split("//").next());
     let words: Vec<&str> = code.flat_map(str::split_whitespace).collect();
     match words[..] {
@@ -135,6 +136,6 @@ fn number(path: &Path, unit: Unit) -> Result<(i128, bool)> {
     }
     .ok_or_else(|| {
         let start: String = text.trim().chars().take(40).collect();
-        Error::new(format!("expected one number, but found {start:?}")).in_file(path)
+        Error::new(format!("expected one number, but found {start:?}")).in_file(&file.path)
     })
 }

@@ -6,16 +6,16 @@ mod record;
 mod spans;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 pub use ids::{EventIds, PRESET_NAMES};
 
-use super::{Adapter, Blob, Claim, Item, ReadOptions, folder_of, lower_case_name};
-use crate::error::{Error, InFile, Result};
-use crate::model::{Problem, Trace, TraceBuilder};
+use super::{Adapter, Blob, Claim, Item, ReadOptions, Skipped, folder_of, lower_case_name};
+use crate::error::{Error, Result};
+use crate::model::{Advice, Problem, Trace, TraceBuilder};
 use clock::Clocks;
 use record::{EventFile, Side};
 
@@ -53,6 +53,16 @@ fn parse_name(name: &str) -> Option<(u32, Content)> {
     Some((found[2].parse().ok()?, content))
 }
 
+pub static ADVICE: Advice = Advice {
+    profiler: "npkit",
+    gpu_work: "no kernels: NPKit records only the inside of collectives, which `bandwidth` and `collectives` show",
+    steps: "no steps: NPKit marks none, but Options::step_marker can start one at each span of a name",
+    modules: "no module calls: NPKit records none",
+    shapes: "no shapes: NPKit records none",
+    collectives: "no collectives: build with the ENABLE_NPKIT_EVENT_ flags of a ring or tree event, such as ALL_REDUCE_RING",
+    sizes: "some sizes were not recorded: this producer passes none with its collectives",
+};
+
 pub struct Npkit;
 
 impl Adapter for Npkit {
@@ -60,24 +70,28 @@ impl Adapter for Npkit {
         "npkit"
     }
 
+    fn advice(&self) -> Vec<&'static Advice> {
+        vec![&ADVICE]
+    }
+
     fn claim_name(&self, name: &str) -> Option<Claim> {
         parse_name(name).map(|(rank, _)| Claim { rank: Some(rank), ..Claim::default() })
     }
 
     /// Any file of a rank stands for all of them: events are useless without their clocks.
-    fn arrange(&self, files: Vec<Item>) -> Result<Vec<Item>> {
-        let mut dumps: BTreeMap<&Path, (&Path, BTreeSet<Option<u32>>)> = BTreeMap::new();
+    fn arrange(&self, files: Vec<Item>, _: &mut Vec<Skipped>) -> Result<Vec<Item>> {
+        let mut dumps: BTreeMap<&Path, (&Item, BTreeSet<Option<u32>>)> = BTreeMap::new();
         for file in &files {
-            dumps
-                .entry(folder_of(&file.path))
-                .or_insert((&file.root, BTreeSet::new()))
-                .1
-                .insert(file.rank());
+            let (_, ranks) = dumps.entry(folder_of(&file.path)).or_insert((file, BTreeSet::new()));
+            ranks.insert(file.rank());
         }
         let mut items = Vec::new();
-        for (folder, (root, ranks)) in dumps {
-            let named = ranks_in(folder)?.into_iter().filter(|item| ranks.contains(&item.rank()));
-            items.extend(named.map(|item| Item { root: root.to_owned(), ..item }));
+        for (folder, (first, ranks)) in dumps {
+            for item in ranks_in(folder, first.blobs[0].files_in(folder)?) {
+                if ranks.contains(&item.rank()) {
+                    items.push(Item { root: first.root.clone(), ..item });
+                }
+            }
         }
         Ok(items)
     }
@@ -91,7 +105,7 @@ impl Adapter for Npkit {
                     events.push(EventFile { side, index, bytes: blob.bytes()? });
                 }
                 Some((_, Content::Clock(name))) => {
-                    clock_files.insert(name, blob.path.as_path());
+                    clock_files.insert(name, blob);
                 }
                 None => {}
             }
@@ -104,6 +118,7 @@ impl Adapter for Npkit {
 
         let mut trace = builder.finish();
         trace.source.format = "npkit-dump";
+        trace.source.advice = &ADVICE;
         trace.source.remark = Some(format!("NPKit event ids: {}", ids.origin));
         let why = if events.is_empty() {
             ", since its event files are missing"
@@ -119,7 +134,7 @@ impl Adapter for Npkit {
 
 /// The ranks of the dump in `folder`, which must hold one.
 pub fn dump_in(folder: &Path) -> Result<Vec<Item>> {
-    let items = ranks_in(folder)?;
+    let items = ranks_in(folder, Blob::file(folder).files_in(folder)?);
     if items.is_empty() {
         let message =
             "no NPKit dump here: there are no gpu_events_rank_* or cpu_events_rank_* files";
@@ -128,24 +143,26 @@ pub fn dump_in(folder: &Path) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-fn ranks_in(folder: &Path) -> Result<Vec<Item>> {
-    let mut ranks: BTreeMap<u32, BTreeMap<Content, PathBuf>> = BTreeMap::new();
+fn ranks_in(folder: &Path, files: Vec<Blob>) -> Vec<Item> {
+    let mut ranks: BTreeMap<u32, BTreeMap<Content, Blob>> = BTreeMap::new();
     let mut counts: BTreeMap<Side, usize> = BTreeMap::new();
     let mut sides_with_records = BTreeSet::new();
-    for entry in folder.read_dir().in_file(folder)? {
-        let path = entry.in_file(folder)?.path();
-        let Some((rank, content)) = parse_name(&lower_case_name(&path)) else { continue };
+    for file in files {
+        let Some((rank, content)) = parse_name(&lower_case_name(&file.path)) else { continue };
         if let Content::Events(side, index) = content {
             let count = counts.entry(side).or_default();
             *count = (index as usize + 1).max(*count);
-            if path.metadata().is_ok_and(|about| about.len() > 0) {
+            if file.size() > 0 {
                 sides_with_records.insert(side);
             }
         }
-        ranks.entry(rank).or_default().insert(content, path);
+        ranks.entry(rank).or_default().insert(content, file);
     }
-    let item = |(rank, files): (u32, BTreeMap<Content, PathBuf>)| {
-        let mut item = Item::new(&Npkit, Claim { rank: Some(rank), ..Claim::default() }, folder);
+
+    let mut items = Vec::new();
+    for (rank, files) in ranks {
+        let claim = Claim { rank: Some(rank), ..Claim::default() };
+        let mut item = Item::new(&Npkit, claim, Blob::file(folder));
         let present = files.keys().filter(|content| matches!(content, Content::Events(..))).count();
         item.diagnostics.count(Problem::MissingEventFile, counts.values().sum::<usize>() - present);
         for &side in &sides_with_records {
@@ -156,12 +173,10 @@ fn ranks_in(folder: &Path) -> Result<Vec<Item>> {
                 item.diagnostics.count(Problem::LostEventFiles, 1);
             }
         }
-        item.blobs = files.values().map(|path| Blob::file(path)).collect();
-        let bytes: u64 =
-            files.values().filter_map(|path| path.metadata().ok()).map(|about| about.len()).sum();
+        item.blobs = files.into_values().collect();
         // A pair of records grows into a slice with its args.
-        item.weight = bytes as usize * 6;
-        item
-    };
-    Ok(ranks.into_iter().map(item).collect())
+        item.weight = item.blobs.iter().map(Blob::size).sum::<u64>() as usize * 6;
+        items.push(item);
+    }
+    items
 }

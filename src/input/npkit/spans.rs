@@ -121,16 +121,18 @@ impl Builder<'_> {
 
     fn add_buffer(&mut self, file: &EventFile, mut anchor: Anchor, warmup: u32) {
         let warmup = self.warmup_records(file, warmup);
-        let mut slices = Vec::new();
+        let mut slices: Vec<Slice> = Vec::new();
         let mut open: [Vec<Open>; 256] = std::array::from_fn(|_| Vec::new());
         // A launch stages only so many records, so an open span ends where its launch does.
         let mut launch_ends = vec![Nanos::MIN];
         let mut sync = None;
+        let mut depth = 0u8;
         for (number, record) in file.records().enumerate() {
             let meaning = self.meaning(record);
             if meaning == Meaning::CpuSync {
                 sync = self.clocks.cpu_time(record.stamp);
                 launch_ends.push(Nanos::MIN);
+                depth = 0;
                 continue;
             }
             if let Some(time) = sync.take() {
@@ -145,20 +147,20 @@ impl Builder<'_> {
                     launch_ends[launch] = launch_ends[launch].max(time);
                     match open[usize::from(entry)].pop() {
                         Some(span) => {
-                            self.close(file, &span, &mut slices[span.index], time, Some(record))
+                            depth = slices[span.index].depth;
+                            self.close(file, &span, &mut slices[span.index], time, Some(record));
                         }
                         None => self.trace.diagnostics.count(Problem::UnmatchedEnd, 1),
                     }
                 }
                 (_, Some(time)) => {
                     launch_ends[launch] = launch_ends[launch].max(time);
-                    open[usize::from(record.id)].extend(self.begin(
-                        file,
-                        record,
-                        time,
-                        launch,
-                        &mut slices,
-                    ));
+                    let span = self.begin(file, record, time, launch, &mut slices);
+                    slices.last_mut().expect("an entry adds a slice").depth = depth;
+                    if let Some(span) = span {
+                        depth = depth.saturating_add(1);
+                        open[usize::from(record.id)].push(span);
+                    }
                 }
             }
         }

@@ -7,17 +7,33 @@ mod rotation;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::{Adapter, Claim, Item, ReadOptions, folder_of, lower_case_name, without_compression};
+use super::{
+    Adapter, Claim, Item, ReadOptions, Skipped, folder_of, lower_case_name, without_compression,
+};
 use crate::error::{InFile, Result};
-use crate::model::{Device, Process, RankOrigin, Slice, Trace, Track, TrackKind, json};
+use crate::model::{Advice, Device, Process, RankOrigin, Slice, Trace, Track, TrackKind, json};
 
 const NO_JOBS: &str = "it has no timed `Profiler Info: Job` lines; Paddle prints them on CUDA builds while its job schedule profiler is on";
+
+pub static ADVICE: Advice = Advice {
+    profiler: "paddle",
+    gpu_work: "no GPU events: workerlogs time whole jobs; paddle.profiler.Profiler with ProfilerTarget.GPU records kernels",
+    steps: "no steps: call the profiler's step(), or pass Options::step_marker",
+    modules: "no module calls: Paddle records none in a form that can be read",
+    shapes: "no shapes: Paddle records none in a form that can be read",
+    collectives: "no collectives: record NCCL's kernels with paddle.profiler.Profiler and ProfilerTarget.GPU",
+    sizes: "some sizes were not recorded: Paddle's profiler gives none",
+};
 
 pub struct Paddle;
 
 impl Adapter for Paddle {
     fn name(&self) -> &'static str {
         "paddle"
+    }
+
+    fn advice(&self) -> Vec<&'static Advice> {
+        vec![&ADVICE]
     }
 
     /// A workerlog may have no job lines, or only after much other output.
@@ -30,7 +46,7 @@ impl Adapter for Paddle {
     }
 
     /// A log's suffix counts processes on its machine, so ranks need the size of the machines.
-    fn arrange(&self, items: Vec<Item>) -> Result<Vec<Item>> {
+    fn arrange(&self, items: Vec<Item>, _: &mut Vec<Skipped>) -> Result<Vec<Item>> {
         let mut items = rotation::join(items);
         let mut widths: HashMap<PathBuf, u32> = HashMap::new();
         for item in &mut items {
@@ -53,7 +69,7 @@ impl Adapter for Paddle {
     fn read(&self, item: &Item, _: &ReadOptions) -> Result<Vec<Trace>> {
         let mut reader = lines::Reader::new();
         for blob in &item.blobs {
-            reader.read(blob.text()?).in_file(&blob.path)?;
+            reader.read(blob.open()?).in_file(&blob.path)?;
         }
         reader.logs.retain(|_, log| !log.runs.is_empty());
         let labels_are_ranks = reader.logs.len() > 1 || item.rank().is_none();
@@ -91,6 +107,7 @@ fn build(item: &Item, rank: Option<u32>, run: jobs::Run) -> Trace {
     });
     let source = &mut builder.trace.source;
     source.format = "paddle-log";
+    source.advice = &ADVICE;
     source.host = machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
     source.why_empty = Some(NO_JOBS.into());
     if rank.is_some() {

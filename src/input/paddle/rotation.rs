@@ -59,5 +59,5 @@ pub fn join(items: Vec<Item>) -> Vec<Item> {
 }
 
 fn first_job_time((_, part): &(u64, Item)) -> Option<Nanos> {
-    lines::first_job_time(part.blobs[0].text().ok()?.peek(HEAD_BYTES).ok()?)
+    lines::first_job_time(part.blobs[0].open().ok()?.peek(HEAD_BYTES).ok()?)
 }

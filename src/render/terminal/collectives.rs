@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::grid::Grid;
 use crate::analysis::Outcome;
-use crate::analysis::collectives::{CollectiveRow, CollectivesResult, NO_SIZES, UnmatchedCalls};
+use crate::analysis::collectives::{CollectiveRow, CollectivesResult, UnmatchedCalls};
 use crate::analysis::table::{Bytes, Rate, Table};
 use crate::derive::Reason;
 use crate::text::{counted, printable, word};
@@ -35,7 +35,7 @@ pub fn write(result: &CollectivesResult, limit: usize, out: &mut dyn Write) -> i
         writeln!(out, "* Includes waiting: not all of the group's ranks are here.")?;
     }
     if result.collectives.iter().any(|row| row.bytes.is_none()) {
-        writeln!(out, "Note that {NO_SIZES}.")?;
+        writeln!(out, "Note that {}.", result.advice.sizes)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ pub mod bandwidth;
 pub mod collectives;
 pub mod diff;
 mod grid;
+pub mod hang;
 pub mod info;
 pub mod layers;
 pub mod ops;

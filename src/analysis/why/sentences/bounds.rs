@@ -65,8 +65,8 @@ impl Facts<'_> {
 
     fn why_unknown(&self) -> String {
         let unknown = self.makeup.share(kinds_of(Bound::Unknown));
-        if self.has_unknown_device {
-            "the trace has a device that tracebraid does not know, and the host may be waiting for it".into()
+        if self.hides_waits {
+            "the trace does not show when the host waits for its device".into()
         } else if self.makeup.shares.is_empty() {
             "the steps have no length".into()
         } else if unknown >= 2.0 * NOTABLE {

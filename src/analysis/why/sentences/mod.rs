@@ -25,7 +25,7 @@ pub struct Facts<'a> {
     pub replay_error: f64,
     pub has_markers: bool,
     pub has_gpu_work: bool,
-    pub has_unknown_device: bool,
+    pub hides_waits: bool,
     pub is_pipeline: bool,
     /// Whether the trace has any events of a kind that a path can go through.
     pub is_understood: bool,

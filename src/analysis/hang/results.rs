@@ -1,0 +1,146 @@
+//! What `hang` finds.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::Outcome;
+use crate::analysis::table::Table;
+use crate::model::{Notice, NumberSet};
+use crate::text::word;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct HangResult {
+    /// The answer, in sentences.
+    pub findings: Vec<String>,
+    /// By rank. Empty if nothing is stuck, or if no rank is to blame.
+    pub roots: Vec<Root>,
+    /// Each call that is some rank's oldest unfinished one. Those at a root come first.
+    pub stuck: Vec<StuckCall>,
+    pub dumps: Vec<DumpInfo>,
+    /// Members of a group that have no dump here.
+    pub missing_ranks: Vec<u32>,
+    #[serde(skip)]
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Root {
+    pub rank: u32,
+    pub reason: Reason,
+    /// What the dumps show, in a sentence.
+    pub evidence: String,
+    /// The call that shows it, as an index into `stuck`.
+    pub call: usize,
+    /// The rank's stack, innermost first: of its stuck call, or else of the last that it made.
+    pub stack: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// Its call differs from that of the other members.
+    Mismatch,
+    /// It waits for ranks that wait for it.
+    Deadlock,
+    /// It is stuck in a collective that its peers finished.
+    DeviceStopped,
+    /// Others wait for it, and it has nothing unfinished.
+    NeverCalled,
+    /// Others wait for it, and its dump is missing. It may itself be waiting for the true root.
+    NoDump,
+}
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct StuckCall {
+    /// Such as `all_reduce` or `recv`.
+    pub kind: String,
+    /// Its number among the group's collectives; `null` for sends and receives.
+    pub sequence: Option<u64>,
+    pub group: String,
+    pub description: String,
+    /// The ranks whose oldest unfinished call it is.
+    pub waiting: Vec<u32>,
+    /// Members that queued it behind a call in which they are stuck.
+    pub blocked_elsewhere: Vec<u32>,
+    /// For a send or a receive, the peers that are not at its other half.
+    pub never_entered: Vec<u32>,
+    pub no_dump: Vec<u32>,
+    pub finished: Vec<u32>,
+    /// The dumps contradict a hang in it, so they were taken at different times.
+    pub is_outdated: bool,
+    /// The forms in which members made the call, the most common first. Empty if they agree.
+    pub variants: Vec<Variant>,
+    /// Of the first waiting rank, innermost first.
+    pub stack: Vec<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Variant {
+    pub call: String,
+    pub ranks: Vec<u32>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct DumpInfo {
+    pub rank: u32,
+    pub path: String,
+    pub entries: usize,
+    pub unfinished: usize,
+}
+
+impl StuckCall {
+    /// Ascending.
+    pub fn waits_for(&self) -> Vec<u32> {
+        let mut ranks = [&self.blocked_elsewhere[..], &self.never_entered, &self.no_dump].concat();
+        ranks.sort_unstable();
+        ranks
+    }
+
+    /// Such as `all_reduce 7 of group 3 (tensor)`.
+    pub fn label(&self) -> String {
+        let call = match self.sequence {
+            Some(number) => format!("{} {number}", self.kind),
+            None => format!("a {}", self.kind),
+        };
+        match self.description.as_str() {
+            "" | "undefined" => format!("{call} of group {}", self.group),
+            description => format!("{call} of group {} ({description})", self.group),
+        }
+    }
+}
+
+/// Takes ascending ranks.
+pub fn rank_set(ranks: &[u32]) -> NumberSet {
+    NumberSet::of(ranks.iter().copied().map(u64::from))
+}
+
+impl Outcome for HangResult {
+    fn tables(&self) -> Vec<Table> {
+        let roots = Table::of("roots", &self.roots)
+            .with("rank", |root| root.rank)
+            .with("reason", |root| word(root.reason))
+            .with("evidence", |root| &root.evidence);
+        let stuck = Table::of("stuck", &self.stuck)
+            .with("kind", |call| &call.kind)
+            .with("sequence", |call| call.sequence)
+            .with("group", |call| &call.group)
+            .with("description", |call| &call.description)
+            .with("waiting", |call| rank_set(&call.waiting).in_full())
+            .with("waits_for", |call| rank_set(&call.waits_for()).in_full())
+            .with("finished", |call| rank_set(&call.finished).in_full());
+        let dumps = Table::of("dumps", &self.dumps)
+            .with("rank", |dump| dump.rank)
+            .with("path", |dump| &dump.path)
+            .with("entries", |dump| dump.entries)
+            .with("unfinished", |dump| dump.unfinished);
+        vec![roots.finish(), stuck.finish(), dumps.finish()]
+    }
+
+    fn findings(&self) -> Vec<String> {
+        self.findings.clone()
+    }
+
+    fn notices(&self) -> Vec<Notice> {
+        self.notices.clone()
+    }
+}

@@ -1,0 +1,259 @@
+//! Zip and tar files, read as the folder that they hold.
+//!
+//! A compressed tar can only be read from its start, and ranks are read in parallel. So an archive
+//! is read once, and its members are kept in one temporary file that has no name. A member's own
+//! name never reaches the file system.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::blob::Blob;
+use super::without_compression;
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+use crate::text::size;
+
+/// The fastest level that still keeps JSON small on the disk.
+const SPOOL_LEVEL: i32 = 1;
+const CUT_TAR: &str = "it ends early";
+
+pub struct Archive {
+    /// The file on the disk that holds this archive, or is it.
+    pub outer_path: PathBuf,
+    spool: Arc<Mutex<File>>,
+    members: BTreeMap<PathBuf, Member>,
+}
+
+/// A member's place in the spool, where it is compressed.
+#[derive(Clone, Copy)]
+struct Member {
+    start: u64,
+    stored_bytes: u64,
+    bytes: u64,
+}
+
+/// What an archive, with all those inside it, may still expand to.
+pub struct Allowance {
+    limit: u64,
+    bytes: u64,
+    members: usize,
+}
+
+pub struct Unpacked {
+    pub files: Vec<Blob>,
+    /// Symbolic links, which could lead anywhere.
+    pub links: Vec<PathBuf>,
+    /// Why it was not read to its end. The members before that place are whole.
+    pub failure: Option<Error>,
+}
+
+/// Takes a name in lower case. Checkpoints are zip files too, so in a folder the name must tell.
+pub fn has_archive_name(name: &str) -> bool {
+    let name = without_compression(name);
+    [".zip", ".tar", ".tgz", ".txz", ".tzst"].iter().any(|end| name.ends_with(end))
+}
+
+pub fn is_archive(head: &[u8]) -> bool {
+    is_zip(head) || head.get(257..262) == Some(b"ustar")
+}
+
+fn is_zip(head: &[u8]) -> bool {
+    head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
+}
+
+impl Allowance {
+    pub fn of(archive: &Blob) -> Self {
+        let own_size = if archive.is_pipe() { limits::PIPED_ARCHIVE_BYTES } else { archive.size() };
+        let limit = own_size.saturating_mul(limits::ARCHIVE_RATIO).max(limits::SMALL_ARCHIVE_BYTES);
+        Self { limit, bytes: limit, members: limits::ARCHIVE_MEMBERS }
+    }
+
+    fn spend(&mut self, bytes: u64) -> Result<()> {
+        if self.members == 0 {
+            let limit = limits::ARCHIVE_MEMBERS;
+            return Err(Error::limit(format!(
+                "the archive has more than the limit of {limit} files"
+            )));
+        }
+        if bytes > self.bytes {
+            return Err(Error::limit(format!(
+                "the archive expands to more than the limit of {} for one of its size; unpack it, and name the folder",
+                size(self.limit)
+            )));
+        }
+        self.members -= 1;
+        self.bytes -= bytes;
+        Ok(())
+    }
+}
+
+impl Archive {
+    pub fn size_of(&self, path: &Path) -> Option<u64> {
+        self.members.get(path).map(|member| member.bytes)
+    }
+
+    pub fn files_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let from_folder = self.members.range(folder.to_owned()..).map(|(path, _)| path.as_path());
+        let below = from_folder.take_while(move |path| path.starts_with(folder));
+        below.filter(move |path| path.parent() == Some(folder))
+    }
+
+    pub fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        let member = self.members.get(path).ok_or(io::ErrorKind::NotFound)?;
+        let cursor = SpoolCursor { spool: self.spool.clone(), position: member.start };
+        Ok(Box::new(zstd::Decoder::new(cursor.take(member.stored_bytes))?))
+    }
+}
+
+/// One of many readers of the spool.
+struct SpoolCursor {
+    spool: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl Read for SpoolCursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
+        spool.seek(SeekFrom::Start(self.position))?;
+        let count = spool.read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+pub fn unpack(blob: &Blob, allowance: &mut Allowance) -> Result<Unpacked> {
+    let mut unpacker = Unpacker {
+        path: &blob.path,
+        allowance,
+        spool: tempfile::tempfile().map_err(Error::of_temporary_file)?,
+        members: BTreeMap::new(),
+        links: Vec::new(),
+    };
+    let failure = unpacker.read(blob).err().map(|error| error.in_file(&blob.path));
+    let archive = Arc::new(Archive {
+        outer_path: blob.outer_path().to_owned(),
+        spool: Arc::new(Mutex::new(unpacker.spool)),
+        members: unpacker.members,
+    });
+    let files = archive.members.keys().map(|path| Blob::member(&archive, path)).collect();
+    Ok(Unpacked { files, links: unpacker.links, failure })
+}
+
+struct Unpacker<'a> {
+    path: &'a Path,
+    allowance: &'a mut Allowance,
+    spool: File,
+    members: BTreeMap<PathBuf, Member>,
+    links: Vec<PathBuf>,
+}
+
+impl Unpacker<'_> {
+    fn read(&mut self, blob: &Blob) -> Result<()> {
+        let mut stream = blob.open()?;
+        if !is_zip(stream.peek(4)?) {
+            return self.read_tar(stream);
+        }
+        if let Some(path) = blob.plain_path() {
+            return self.read_zip(File::open(path)?);
+        }
+        // A zip file is read from its end.
+        let mut copy = tempfile::tempfile().map_err(Error::of_temporary_file)?;
+        let bytes = io::copy(&mut stream.take(self.allowance.bytes + 1), &mut copy);
+        self.allowance.spend(bytes.map_err(explain)?)?;
+        self.read_zip(copy)
+    }
+
+    fn read_zip(&mut self, file: File) -> Result<()> {
+        let mut zip = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+        for index in 0..zip.len() {
+            let entry = zip.by_index(index).map_err(damaged)?;
+            let path = self.member_path(&String::from_utf8_lossy(entry.name_raw()));
+            if entry.is_symlink() {
+                self.allowance.spend(0)?;
+                self.links.push(path);
+            } else if entry.is_file() {
+                self.keep(path, entry.size(), entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_tar(&mut self, stream: impl Read) -> Result<()> {
+        // The library reads long names into memory, and passes over entries by reading them.
+        let mut tar = tar::Archive::new(stream.take(self.allowance.bytes.saturating_mul(2)));
+        for entry in tar.entries().map_err(explain)? {
+            let entry = entry.map_err(explain)?;
+            let path = self.member_path(&String::from_utf8_lossy(&entry.path_bytes()));
+            let kind = entry.header().entry_type();
+            if kind.is_file() || kind.is_gnu_sparse() {
+                self.keep(path, entry.size(), entry)?;
+                continue;
+            }
+            self.allowance.spend(entry.size())?;
+            let target = entry.link_name_bytes().unwrap_or_default();
+            let target = self.member_path(&String::from_utf8_lossy(&target));
+            if kind.is_hard_link() && self.members.contains_key(&target) {
+                self.members.insert(path, self.members[&target]);
+            } else if kind.is_hard_link() || kind.is_symlink() {
+                self.links.push(path);
+            }
+        }
+        // A whole tar ends with two empty blocks, of which the library reads one. Reading to the
+        // end also checks the compression's checksum.
+        match io::copy(&mut tar.into_inner(), &mut io::sink()).map_err(explain)? {
+            0 => Err(damaged(CUT_TAR)),
+            _ => Ok(()),
+        }
+    }
+
+    /// `convert` mirrors these paths, so no name may lead out of the archive.
+    fn member_path(&self, name: &str) -> PathBuf {
+        let mut path = self.path.to_owned();
+        for part in name.split(['/', '\\']) {
+            match part {
+                "" | "." => {}
+                ".." => path.push("__"),
+                _ if cfg!(windows) => path.push(part.replace(':', "_")),
+                _ => path.push(part),
+            }
+        }
+        path
+    }
+
+    /// A later member of one name replaces the earlier, as it would in a folder.
+    fn keep(&mut self, path: PathBuf, bytes: u64, content: impl Read) -> Result<()> {
+        self.allowance.spend(bytes)?;
+        let start = self.spool.stream_position()?;
+        let mut encoder = zstd::Encoder::new(&self.spool, SPOOL_LEVEL)?;
+        // One byte more is asked for, since only a read past its end checks a member's checksum.
+        let copied = io::copy(&mut content.take(bytes + 1), &mut encoder).map_err(explain)?;
+        encoder.finish().map_err(explain)?;
+        if copied != bytes {
+            return Err(damaged(format!("{} does not have its stated size", path.display())));
+        }
+        // macOS adds such a file to each, to hold its attributes.
+        if !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"._") {
+            let stored_bytes = self.spool.stream_position()? - start;
+            self.members.insert(path, Member { start, stored_bytes, bytes });
+        }
+        Ok(())
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("the archive is cut, damaged or encrypted: {cause}"))
+}
+
+/// An error without the system's code comes from the archive's content.
+fn explain(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            Error::of_temporary_file(error)
+        }
+        _ if error.raw_os_error().is_some() => Error::of_kind(ErrorKind::Io, error.to_string()),
+        _ => damaged(error),
+    }
+}

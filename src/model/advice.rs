@@ -1,0 +1,32 @@
+//! How to record what a source lacks. Each adapter has this for its own profiler.
+
+/// Each field but the first and the last reads `no WHAT: HOW TO RECORD IT`.
+#[derive(Debug, PartialEq)]
+pub struct Advice {
+    /// The name under which our outputs store it.
+    pub profiler: &'static str,
+    pub gpu_work: &'static str,
+    pub steps: &'static str,
+    pub modules: &'static str,
+    pub shapes: &'static str,
+    pub collectives: &'static str,
+    /// For collectives whose size is not known.
+    pub sizes: &'static str,
+}
+
+/// torch.profiler's, which also stands where the profiler is not known.
+pub static TORCH_ADVICE: Advice = Advice {
+    profiler: "torch",
+    gpu_work: "no GPU events: add ProfilerActivity.CUDA to the profiler's activities",
+    steps: "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches",
+    modules: "no module calls: record with with_stack=True (in vLLM: torch_profiler_with_stack)",
+    shapes: "no shapes: record with record_shapes=True to see the operators' arguments",
+    collectives: "no collectives: record NCCL's kernels with ProfilerActivity.CUDA, or NPKit's ring or tree events",
+    sizes: "some sizes were not recorded: they need a PyTorch of 2024 or later, and record_shapes=True",
+};
+
+impl Default for &'static Advice {
+    fn default() -> Self {
+        &TORCH_ADVICE
+    }
+}

@@ -1,0 +1,75 @@
+//! `hang` on a terminal.
+
+use std::io::{self, Write};
+
+use indexmap::IndexMap;
+
+use super::grid::Grid;
+use crate::analysis::hang::{HangResult, StuckCall, rank_set};
+use crate::analysis::table::Table;
+use crate::text::printable;
+
+const FRAMES: usize = 8;
+
+/// One line of the table. Sends and receives of one kind and purpose share one.
+#[derive(Default)]
+struct Wait {
+    waiting: Vec<u32>,
+    awaited: Vec<u32>,
+}
+
+pub fn write(result: &HangResult, top: usize, out: &mut dyn Write) -> io::Result<()> {
+    for finding in &result.findings {
+        writeln!(out, "{}\n", printable(finding))?;
+    }
+    let Some(first) = result.stuck.first() else { return Ok(()) };
+    write_call(first, out)?;
+
+    let mut waits: IndexMap<String, Wait> = IndexMap::new();
+    for call in &result.stuck {
+        let label = match call.sequence {
+            None if !call.description.is_empty() => format!("{} ({})", call.kind, call.description),
+            _ => call.label(),
+        };
+        let wait = waits.entry(label).or_default();
+        wait.waiting.extend(&call.waiting);
+        wait.awaited.extend(call.waits_for());
+    }
+    for wait in waits.values_mut() {
+        wait.waiting.sort_unstable();
+        wait.awaited.sort_unstable();
+    }
+    let table = Table::of("Who waits for whom", waits.iter().take(top))
+        .with("ranks", |(_, wait)| rank_set(&wait.waiting).to_string())
+        .with("wait for", |(_, wait)| {
+            (!wait.awaited.is_empty()).then(|| rank_set(&wait.awaited).to_string())
+        })
+        .with("in", |(label, _)| label);
+    write!(out, "{}", Grid::in_millis(table.finish()))?;
+    if waits.len() > top {
+        writeln!(out, "  and {} more; --top shows them", waits.len() - top)?;
+    }
+    Ok(())
+}
+
+fn write_call(call: &StuckCall, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "The stuck call is {}", printable(&call.label()))?;
+    for (standing, ranks) in [
+        ("in it", &call.waiting),
+        ("finished", &call.finished),
+        ("blocked elsewhere", &call.blocked_elsewhere),
+        ("never entered", &call.never_entered),
+        ("no dump", &call.no_dump),
+    ] {
+        if !ranks.is_empty() {
+            writeln!(out, "  {standing:<18} {}", rank_set(ranks))?;
+        }
+    }
+    if let (Some(rank), false) = (call.waiting.first(), call.stack.is_empty()) {
+        writeln!(out, "Its stack on rank {rank}, innermost last:")?;
+        for frame in call.stack.iter().take(FRAMES).rev() {
+            writeln!(out, "  {}", printable(frame))?;
+        }
+    }
+    writeln!(out)
+}

@@ -1,0 +1,97 @@
+//! `hang` on dumps with known faults.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn roots(scratch: &Scratch, dumps: &str) -> Value {
+    columns(list(&scratch.json(&format!("hang {dumps}"))["roots"]), "rank reason")
+}
+
+/// A call of the group that [`write_dump`] describes. Its state is `scheduled` or `completed`.
+fn entry(name: &str, number: u64, state: &str) -> Value {
+    json!({
+        "record_id": 0, "process_group": ["7", "pipeline"], "profiling_name": format!("nccl:{name}"),
+        "collective_seq_id": number, "p2p_seq_id": 0, "is_p2p": name.contains('-'), "state": state,
+        "retired": true, "input_sizes": [[8]], "output_sizes": [[8]],
+        "input_dtypes": ["Float"], "output_dtypes": ["Float"],
+    })
+}
+
+fn write_dump(scratch: &Scratch, rank: u32, entries: &[Value]) {
+    let config = json!({"7": {"name": "7", "desc": "pipeline", "ranks": "[0, 2, 4]"}});
+    let dump = json!({"entries": entries, "pg_config": config, "version": "2.10"});
+    scratch.write(format!("job/rank_{rank}.json"), dump.to_string());
+}
+
+#[test]
+fn recorded_faults_are_traced_to_their_ranks() {
+    let scratch = Scratch::new();
+    for (fault, expected) in [
+        ("healthy", json!([])),
+        ("skipped-call", json!([[2, "never_called"]])),
+        ("wrong-kind", json!([[2, "mismatch"]])),
+        ("wrong-size", json!([[2, "mismatch"]])),
+        ("wrong-type", json!([[2, "mismatch"]])),
+        ("deadlock", json!([[0, "deadlock"], [1, "deadlock"]])),
+    ] {
+        assert_eq!(roots(&scratch, &format!("examples/hangs/{fault}")), expected, "{fault}");
+    }
+    assert_contains(&scratch.ok("hang examples/hangs/skipped-call").stdout, "sync_gradients");
+    scratch.must("tar -czhf dumps.tgz -C examples/hangs deadlock");
+    assert_eq!(roots(&scratch, "dumps.tgz"), roots(&scratch, "examples/hangs/deadlock"));
+}
+
+#[test]
+#[ignore = "needs the real traces"]
+fn the_injected_ranks_of_real_hangs_are_named() {
+    let scratch = Scratch::new();
+    let expected = json!([[12, "device_stopped"], [14, "device_stopped"]]);
+    assert_eq!(roots(&scratch, "traces/flight-recorder/gpu-error"), expected);
+    let expected = json!([[9, "never_called"], [14, "never_called"]]);
+    assert_eq!(roots(&scratch, "traces/flight-recorder/lock-gil"), expected);
+    assert_eq!(roots(&scratch, "traces/../recorded/flight-json"), json!([]));
+}
+
+#[test]
+fn a_peer_is_a_place_in_the_group_and_a_batch_has_the_state_of_its_end() {
+    let scratch = Scratch::new();
+    let closing = with(entry("coalesced", 1, "completed"), json!({"is_p2p": true}));
+    write_dump(&scratch, 0, &[entry("recv 0<-1", 1, "scheduled")]);
+    write_dump(&scratch, 2, &[entry("recv 1<-2", 1, "scheduled")]);
+    write_dump(&scratch, 4, &[entry("send 2->1", 1, "scheduled"), closing]);
+    assert_eq!(roots(&scratch, "job"), json!([[4, "never_called"]]));
+    scratch.must("rm job/rank_4.json");
+    assert_eq!(roots(&scratch, "job"), json!([[4, "no_dump"]]));
+}
+
+#[test]
+fn no_rank_is_blamed_for_a_call_that_all_are_in_or_for_an_early_dump() {
+    let scratch = Scratch::new();
+    for rank in [0, 2, 4] {
+        write_dump(&scratch, rank, &[entry("all_reduce", 5, "scheduled")]);
+    }
+    assert_eq!(roots(&scratch, "job"), json!([]));
+    write_dump(
+        &scratch,
+        4,
+        &[entry("all_reduce", 5, "completed"), entry("all_reduce", 6, "completed")],
+    );
+    assert_eq!(roots(&scratch, "job"), json!([]));
+    assert_contains(&scratch.ok("hang job").stdout, "taken at different times");
+}
+
+#[test]
+fn bad_dumps_are_named() {
+    let scratch = Scratch::new();
+    scratch.must("cp -rL examples/hangs/skipped-call job; truncate -s 900 job/rank_1");
+    scratch.fails("hang job", "the pickle is cut short");
+    assert_eq!(roots(&scratch, "job --keep-going"), json!([[1, "no_dump"], [2, "never_called"]]));
+    scratch.write("job/rank_1", b"\x80\x02}(X\x07\0\0\0versioncbuiltins\nprint\n)Ru.");
+    scratch.fails("hang job", "job/rank_1: byte 16: the pickle holds more than plain data");
+    scratch.write("job/rank_1", r#"{"pg_config": {}, "version": "1.5"}"#);
+    scratch.fails("hang job", "format version \"1.5\"");
+    scratch.fails("hang examples/hangs", "are both of rank 0");
+    scratch.fails("hang examples/kineto", "no dump of the flight recorder was found");
+    scratch.fails("steps examples/hangs/healthy", "read it with `hang`");
+}
