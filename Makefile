@@ -1,8 +1,10 @@
 VENV := target/venv
 NODE_TOOLS := tests/tools/node_modules/.bin
 FUZZ_SECONDS := 300
+WHEEL_VENV := target/wheel-venv
+WHEEL_PROFILE := release
 
-.PHONY: build test test-all lint bench fuzz wheel check-install
+.PHONY: build test test-all test-python lint bench fuzz wheel check-install
 
 build:
 	cargo build --release --locked
@@ -17,18 +19,18 @@ test-all: $(VENV)/.ready $(NODE_TOOLS)
 lint: $(VENV)/.ready $(NODE_TOOLS)
 	cargo fmt --check
 	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --features python -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
 	RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --lib
-	$(VENV)/bin/ruff check benches examples tests/tools/check-lossless
-	$(VENV)/bin/mypy benches examples/scripts
+	$(VENV)/bin/ruff check benches examples python tests/tools/check-lossless
+	$(VENV)/bin/mypy benches examples/scripts python/tracebraid
 	$(NODE_TOOLS)/eslint -c tests/tools/eslint.config.js src tests/tools/browser tests/tools/perfetto-sql
 	$(NODE_TOOLS)/tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
 		--moduleDetection force src/cli/viewer.js
 	$(VENV)/bin/shellcheck .ci/run tests/tools/check-install
 
-bench: build
+bench: build wheel
 	python3 benches/run.py $(if $(TRACE),--trace "$(TRACE)") $(BENCH_FLAGS)
 
 # Needs cargo-fuzz. Without a sanitizer it runs on stable Rust, and the crate has no unsafe code.
@@ -44,8 +46,21 @@ fuzz:
 			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 || exit; \
 	done
 
-wheel:
-	python3 -m pip wheel --no-deps --wheel-dir dist .
+# zig links against glibc 2.17, whichever this machine has.
+wheel: $(WHEEL_VENV)/.ready
+	rm -f dist/tracebraid-*.whl
+	PATH="$(CURDIR)/$(WHEEL_VENV)/bin:$$PATH" maturin build --profile $(WHEEL_PROFILE) --zig \
+		--compatibility manylinux2014 --out dist
+
+test-python: wheel $(VENV)/.ready
+	$(VENV)/bin/auditwheel show dist/*.whl | tr '\n' ' ' | grep 'tag: *"manylinux_2_17_'
+	$(VENV)/bin/pip install --quiet --no-deps --force-reinstall dist/*.whl
+	$(VENV)/bin/pytest --quiet python/tests
+
+$(WHEEL_VENV)/.ready:
+	python3 -m venv $(WHEEL_VENV)
+	$(WHEEL_VENV)/bin/pip install --quiet 'maturin[zig]>=1.9,<2'
+	touch $@
 
 check-install: wheel
 	tests/tools/check-install

@@ -11,6 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import shapes
+
 SCRIPTS = Path(__file__).parent.parent / "examples" / "scripts"
 RANK = re.compile(rb'("distributedInfo"\s*:\s*\{[^{}]*?"rank"\s*:\s*)\d+')
 TIME = re.compile(rb'("ts"\s*:\s*)(\d+)')
@@ -84,6 +86,11 @@ def run_script(name: str, folder: Path, options: str) -> None:
     subprocess.run([sys.executable, SCRIPTS / name, folder, *options.split()], check=True)
 
 
+def new(folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    return folder
+
+
 def main(folder: Path, source: Path | None) -> None:
     trace = source.read_bytes() if source else made_up_trace(56_000)
     trace = gzip.decompress(trace) if trace[:2] == b"\x1f\x8b" else trace
@@ -91,10 +98,19 @@ def main(folder: Path, source: Path | None) -> None:
     write_ranks(folder / "plain8", trace, 8, compress=False)
     write_ranks(folder / "gzip80", trace, 80, compress=True)
     write_ranks(folder / "long", repeated(trace, 10), 1, compress=True)
+    write_ranks(folder / "gzip24", trace, 24, compress=True)
+    write_ranks(folder / "kineto1m", made_up_trace(333_333), 1, compress=False)
+    shapes.nsight(new(folder / "nsight1m"), 333_333)
+    shapes.all_reduces(new(folder / "calls1024"), 1024, 5000)
+    shapes.all_reduces(new(folder / "calls128"), 128, 20_000)
+    shapes.far_spans(new(folder / "far"), 64)
+    for name, (build, size, _) in shapes.GROWING.items():
+        for count in size, 10 * size:
+            build(new(folder / f"{count} {name}"), count)
     small = made_up_trace(400)
     write_ranks(folder / "small102", small, 102, compress=True)
     write_ranks(folder / "small1024", small, 1024, compress=True)
-    for calls in 20_000, 80_000:
+    for calls in 8_000, 80_000:
         write_uneven(folder / f"uneven{calls}", calls)
     run_script("make_paddle.py", folder / "paddle", "--stages 64 --micro-batches 62 --steps 125 --chatter 10")
     run_script("make_npkit.py", folder / "npkit1", "--ranks 8 --channels 4 --collectives 869")

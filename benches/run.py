@@ -18,10 +18,13 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import shapes
+
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "target" / "bench"
 BINARY = HERE.parent / "target" / "release" / "tracebraid"
 INPUTS, OUT, PEERS = WORK / "inputs", WORK / "out", WORK / "peers"
+PYTHON = WORK / "python" / "bin" / "python"
 SLICE = re.compile(rb'"ph": ?"[XBi]"')
 MIB = 1 << 20
 
@@ -33,6 +36,7 @@ class Case:
     is_peer: bool = False
     keep_output: bool = False
     seconds: list[float] = field(default_factory=list)
+    cpu_seconds: list[float] = field(default_factory=list)
     peak: int = 0
     size: int = 0
     slices: str = ""
@@ -52,6 +56,7 @@ class Case:
             child = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=log)
             _, status, usage = os.wait4(child.pid, 0)
             self.seconds.append(time.perf_counter() - start)
+            self.cpu_seconds.append(usage.ru_utime + usage.ru_stime)
             log.seek(0)
             messages = log.read().decode(errors="replace")
         if status:
@@ -65,7 +70,7 @@ class Case:
     def warm_up(self) -> None:
         """Reads the inputs, which an earlier case may have pushed out of the page cache."""
         named = [path for path in map(Path, self.command[1:]) if WORK in path.parents and PEERS not in path.parents]
-        files = [file for path in named for file in [path, *path.glob("*")] if file.is_file()]
+        files = [file for path in named for file in [path, *path.rglob("*")] if file.is_file()]
         for path in files:
             with open(path, "rb") as file:
                 while file.read(MIB):
@@ -117,7 +122,18 @@ def own_cases() -> dict[str, Case]:
         "ops": Case([BINARY, "ops", INPUTS / "gzip8"]),
         "diff": Case([BINARY, "diff", INPUTS / "gzip8", INPUTS / "gzip8"]),
         "why, 80 ranks": Case([BINARY, "why", INPUTS / "gzip80"]),
-        "20,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven20000"]),
+        "export": Case([BINARY, "export", INPUTS / "gzip8", "-o", OUT / "export"]),
+        "steps on the export": Case([BINARY, "steps", OUT / "export"]),
+        "steps from Python": Case([PYTHON, "-c", "import sys, tracebraid; tracebraid.load(sys.argv[1]).steps()", INPUTS / "gzip8"]),
+        "a million of Kineto's events": merge("kineto1m", "million.json"),
+        "a million of Nsight's events": merge("nsight1m", "million.json"),
+        "24 ranks, 64 threads": merge("gzip24", "24.json", "--threads", "64"),
+        "collectives, 1,024 ranks with 5,000 each": Case([BINARY, "collectives", INPUTS / "calls1024"]),
+        "steps, 128 ranks with 20,000 collectives each": Case([BINARY, "steps", INPUTS / "calls128"]),
+        "bandwidth, spans 190 s apart": Case(
+            [BINARY, "bandwidth", INPUTS / "far", "--event", "NET_SEND", "--npkit-header", INPUTS / "far/npkit_event.h"]
+        ),
+        "8,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven8000"]),
         "80,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven80000"]),
         "long trace": merge("long", "long.json"),
         "long trace, one thread": merge("long", "long.json", "--threads", "1"),
@@ -132,6 +148,31 @@ def own_cases() -> dict[str, Case]:
         "102 small ranks": merge("small102", "small.json"),
         "1,024 small ranks": merge("small1024", "small.json"),
     }
+
+
+def growing_cases() -> dict[str, Case]:
+    cases = {}
+    for name, (_, size, words) in shapes.GROWING.items():
+        for count in size, 10 * size:
+            folders = {"IN": INPUTS / f"{count} {name}", "OUT": OUT / "shape", "OUT/report.html": OUT / "report.html"}
+            cases[f"{count:,} {name}"] = Case([BINARY, *(folders.get(word, word) for word in words.split())])
+    return cases
+
+
+def print_growth(cases: dict[str, Case]) -> None:
+    print("\n| Ten times as many | CPU time | Times the smaller | Peak memory | Times the smaller |\n|---|--:|--:|--:|--:|")
+    for name, (_, size, _) in shapes.GROWING.items():
+        small, large = cases.pop(f"{size:,} {name}", None), cases.pop(f"{10 * size:,} {name}", None)
+        if small and large:
+            before, after = statistics.median(small.cpu_seconds), statistics.median(large.cpu_seconds)
+            memory = f"{large.peak / MIB:,.0f} MiB | {large.peak / small.peak:.1f}"
+            print(f"| {10 * size:,} {name} | {after:.2f} s | {after / before:.1f} | {memory} |")
+
+
+def install_wheel() -> None:
+    subprocess.run([sys.executable, "-m", "venv", PYTHON.parents[1]], check=True)
+    wheel = next(HERE.parent.glob("dist/*.whl"))
+    subprocess.run([PYTHON, "-m", "pip", "install", "-q", "--force-reinstall", wheel], check=True)
 
 
 def peer_cases() -> dict[str, Case]:
@@ -157,7 +198,7 @@ def peer_cases() -> dict[str, Case]:
 
 
 def print_tables(cases: dict[str, Case]) -> None:
-    print("| Case | Median | Peak memory | Output | Slices |\n|---|--:|--:|--:|--:|")
+    print("\n| Case | Median | Peak memory | Output | Slices |\n|---|--:|--:|--:|--:|")
     for name, case in cases.items():
         size = f"{case.size / 1e6:,.1f} MB" if case.size else ""
         print(f"| {name} | {case.median:.2f} s | {case.peak / MIB:,.0f} MiB | {size} | {case.slices} |")
@@ -170,7 +211,11 @@ def print_tables(cases: dict[str, Case]) -> None:
         ("HolisticTraceAnalysis", "steps", "at least 20"),
         ("why", "steps", "at most 2"),
         ("ops", "steps", "at most 1.5"),
-        ("80,000 calls beside 399 short ranks", "20,000 calls beside 399 short ranks", "at most 5"),
+        ("80,000 calls beside 399 short ranks", "8,000 calls beside 399 short ranks", "at most 13"),
+        ("export", "gzip to JSON", "at most 1.5"),
+        ("steps", "steps on the export", "at least 2"),
+        ("steps from Python", "steps", "at most 1.1"),
+        ("a million of Nsight's events", "a million of Kineto's events", "at most 1"),
         ("long trace, one thread", "long trace", "at least 1.6"),
         ("80 ranks", "gzip to JSON", "at most 13"),
         ("80 ranks, aligned", "gzip to JSON", "at most 13"),
@@ -204,8 +249,10 @@ def main() -> None:
         subprocess.run([sys.executable, HERE / "inputs.py", INPUTS, *filter(None, [options.trace])], check=True)
         origin.write_text(wanted)
     OUT.mkdir(exist_ok=True)
-    cases = own_cases() | ({} if options.no_peers else peer_cases())
+    cases = own_cases() | growing_cases() | ({} if options.no_peers else peer_cases())
     cases = {name: case for name, case in cases.items() if options.only.search(name)}
+    if "steps from Python" in cases:
+        install_wheel()
     order, shuffler = list(cases.items()), random.Random(1)
     for run in range(options.runs):
         for name, case in order:
@@ -215,7 +262,11 @@ def main() -> None:
                 case.run()
         # A case is faster on memory that the one before has just freed, so none keeps its neighbour.
         shuffler.shuffle(order)
+    print_growth(cases)
     print_tables(cases)
+    if "export" in cases:
+        size = sum(file.stat().st_size for file in (OUT / "export").rglob("*.parquet"))
+        print(f"\nThe export has {size / 1e6:.1f} MB.")
 
 
 if __name__ == "__main__":

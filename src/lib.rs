@@ -35,6 +35,8 @@ mod input;
 mod limits;
 mod model;
 mod output;
+#[cfg(feature = "python")]
+mod python;
 mod render;
 #[cfg(test)]
 mod testing;
@@ -56,5 +58,7 @@ pub use api::{
 pub use cli::run_cli;
 pub use dataset::{Align, Progress, Stage};
 pub use error::{Error, ErrorKind};
+pub use model::export::Shard;
 pub use model::{Notice, NoticeKind};
+pub use output::export::Exported;
 pub use output::{Format, WriteOutcome, Written};

@@ -1,7 +1,9 @@
 //! Words and numbers for people.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::Serialize;
 
 use crate::model::Nanos;
@@ -104,4 +106,13 @@ mod tests {
             ["1 step", "1,002,116 arrows", "25.2 MB"]
         );
     }
+}
+
+/// Replaces each option that a message names as Rust would, such as `Options::keep_going`.
+/// `reword` is given its type and its name.
+pub fn reword_options(message: &str, reword: impl Fn(&str, &str) -> String) -> String {
+    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth|Ops|Diff)Query|Align|Format)::(\w+)").unwrap()
+    });
+    OPTION.replace_all(message, |found: &Captures| reword(&found[1], &found[2])).into_owned()
 }

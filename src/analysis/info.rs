@@ -14,7 +14,7 @@ use crate::input::natural_order;
 use crate::input::torch::has_shapes;
 use crate::model::{
     Diagnostic, Diagnostics, Interval, Kind, Nanos, NumberSet, Position, Problem, RankOrigin,
-    Severity, Shape, Summary,
+    Severity, Summary,
 };
 use crate::text::word;
 
@@ -51,7 +51,7 @@ pub struct FileNote {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SourceInfo {
     pub path: String,
-    pub format: &'static str,
+    pub format: String,
     pub run: u32,
     pub rank: Option<u32>,
     pub rank_from: RankOrigin,
@@ -106,7 +106,7 @@ impl Outcome for InfoResult {
     fn tables(&self) -> Vec<Table> {
         let table = Table::of("sources", &self.sources)
             .with("path", |source| &source.path)
-            .with("format", |source| source.format)
+            .with("format", |source| &source.format)
             .with("rank", |source| source.rank)
             .with("rank_from", |source| word(source.rank_from))
             .with("host", |source| source.host.as_ref())
@@ -191,12 +191,7 @@ fn describe(view: View) -> SourceInfo {
     let trace = view.trace;
     let mut events = BTreeMap::new();
     for slice in trace.slices() {
-        let kind = match slice.shape {
-            Shape::Span => slice.kind.label(),
-            Shape::Instant => "instant",
-            Shape::Sample => "counter",
-        };
-        *events.entry(kind).or_default() += 1;
+        *events.entry(slice.label()).or_default() += 1;
     }
     let has = |kind: Kind| events.contains_key(kind.label());
     let (has_stacks, has_shapes) = (has(Kind::Python) || has(Kind::Module), has_shapes(trace));
@@ -210,7 +205,7 @@ fn describe(view: View) -> SourceInfo {
     ];
     SourceInfo {
         path: source.path_text(),
-        format: source.format,
+        format: source.format.clone(),
         run: source.run,
         rank: source.rank,
         rank_from: source.rank_origin,

@@ -12,6 +12,8 @@ use crate::analysis::steps::{self, StepsQuery};
 use crate::analysis::{collectives, info, why};
 use crate::error::Error;
 use crate::model::Notice;
+use crate::model::export::Shard;
+use crate::output::export::{self, Exported};
 use crate::output::{Cut, WriteOutcome, write_timeline};
 use crate::{dataset, render};
 
@@ -182,6 +184,43 @@ impl Dataset {
         options: &WriteOptions,
     ) -> Result<WriteOutcome, Error> {
         write_timeline(self.0.clone(), path.as_ref(), &options.for_path(path.as_ref()))
+    }
+
+    /// Writes what is selected as Parquet, in place of any export that is in `folder`.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let folder = scratch.path();
+    /// use tracebraid::Dataset;
+    ///
+    /// Dataset::load(["examples/paddle"], &Default::default())?.export(folder)?;
+    /// assert_eq!(Dataset::load([folder], &Default::default())?.sources().len(), 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be written, or is one of the inputs.
+    pub fn export(&self, folder: impl AsRef<Path>) -> Result<Exported, Error> {
+        export::export(&self.0, folder.as_ref())
+    }
+
+    /// Exports one share of the inputs, and parses no others. Shards may run at once, in any order
+    /// and again; together they make what [`Self::export`] does.
+    ///
+    /// # Errors
+    ///
+    /// If one of the shard's inputs cannot be read, if the folder holds shards of another count, or
+    /// if the options choose or align sources.
+    pub fn export_shard(
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: &Options,
+        folder: impl AsRef<Path>,
+        shard: Shard,
+    ) -> Result<Exported, Error> {
+        let inputs: Vec<PathBuf> =
+            inputs.into_iter().map(|input| input.as_ref().to_owned()).collect();
+        export::export_shard(&inputs, &options.0, folder.as_ref(), shard)
     }
 
     /// Runs `f` on each source's selected events, in parallel, and returns the results in the

@@ -8,10 +8,11 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use regex::Regex;
 
+use super::choices::{AlignFlag, FormatFlag};
 use super::{UsageError, console};
 use crate::analysis::replays::GraphCaptures;
 use crate::analysis::{Outcome, why};
-use crate::dataset::{Align, Dataset, Selection, Settings};
+use crate::dataset::{Dataset, Selection, Settings};
 use crate::derive::{ManualOffset, StepRule};
 use crate::input::npkit::PRESET_NAMES as NPKIT_PRESETS;
 use crate::input::{EventIds, ReadOptions};
@@ -111,14 +112,6 @@ pub struct DatasetFlags {
     offset: Vec<ManualOffset>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum AlignFlag {
-    /// Estimate offsets from the ends of matching collectives
-    Collectives,
-    /// Start all sources together, to compare two runs
-    Start,
-}
-
 impl DatasetFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
@@ -126,10 +119,7 @@ impl DatasetFlags {
         }
         Ok(Settings {
             selection: Selection { steps: self.steps.clone(), from: self.from, to: self.to },
-            align: self.align.map(|align| match align {
-                AlignFlag::Collectives => Align::Collectives,
-                AlignFlag::Start => Align::Start,
-            }),
+            align: self.align.map(Into::into),
             offsets: self.offset.clone(),
             ..self.inputs.reading.settings()?
         })
@@ -180,16 +170,6 @@ enum Droppable {
     Python,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum FormatFlag {
-    /// JSON that Perfetto shows whole
-    PerfettoJson,
-    /// JSON that stays close to the input, for chrome://tracing and other tools
-    ChromeJson,
-    /// Perfetto's protobuf, for large jobs
-    Pftrace,
-}
-
 impl TimelineFlags {
     pub fn paths(&self) -> &[PathBuf] {
         &self.dataset.inputs.paths
@@ -203,12 +183,7 @@ impl TimelineFlags {
             gpu_only: self.gpu_only,
             no_args: self.no_args,
         };
-        let format = match self.format {
-            Some(FormatFlag::PerfettoJson) => Format::PerfettoJson,
-            Some(FormatFlag::ChromeJson) => Format::ChromeJson,
-            Some(FormatFlag::Pftrace) => Format::Pftrace,
-            None => format,
-        };
+        let format = self.format.map_or(format, Into::into);
         WriteSettings { format, cut, force, explain: None }
     }
 }

@@ -1,10 +1,12 @@
 //! The command line: flags to validated settings, one file a command.
 
 mod bandwidth;
+pub mod choices;
 mod collectives;
 mod console;
 mod convert;
 mod diff;
+mod export;
 mod flags;
 mod hang;
 mod info;
@@ -54,6 +56,7 @@ enum Command {
     Merge(merge::Merge),
     Convert(convert::Convert),
     Open(open::Open),
+    Export(export::Export),
     Info(info::Info),
     Why(why::Why),
     Ops(ops::Ops),
@@ -138,6 +141,7 @@ impl Cli {
             Command::Merge(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Open(command) => command.run(),
+            Command::Export(command) => command.run(),
             Command::Info(command) => command.run(),
             Command::Why(command) => command.run(),
             Command::Ops(command) => command.run(),

@@ -5,11 +5,12 @@ use std::num::NonZeroUsize;
 use clap::{Args, ValueEnum};
 use regex::Regex;
 
+use super::choices::{ByFlag, SortFlag};
 use super::console;
 use super::flags::{CaptureFlag, DatasetFlags, ResultFlags};
 use super::wording::put_flags;
 use crate::analysis::Outcome;
-use crate::analysis::ops::{self, GroupBy, OpsQuery, SortBy};
+use crate::analysis::ops::{self, OpsQuery};
 use crate::render::terminal::ops as terminal;
 use crate::render::{csv, write_json};
 
@@ -50,25 +51,6 @@ pub struct Ops {
     captures: CaptureFlag,
     #[command(flatten)]
     dataset: DatasetFlags,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ByFlag {
-    Operator,
-    #[value(alias = "shape")]
-    Shapes,
-    Kernel,
-    Stack,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum SortFlag {
-    Gpu,
-    TotalGpu,
-    SelfCpu,
-    TotalCpu,
-    Calls,
-    Flops,
 }
 
 /// In the order of the result's tables.
@@ -118,20 +100,8 @@ impl Ops {
 
     fn query(&self) -> anyhow::Result<OpsQuery> {
         Ok(OpsQuery {
-            group_by: match self.by {
-                ByFlag::Operator => GroupBy::Operator,
-                ByFlag::Shapes => GroupBy::Shapes,
-                ByFlag::Kernel => GroupBy::Kernel,
-                ByFlag::Stack => GroupBy::Stack,
-            },
-            sort_by: match self.sort {
-                SortFlag::Gpu => SortBy::Gpu,
-                SortFlag::TotalGpu => SortBy::TotalGpu,
-                SortFlag::SelfCpu => SortBy::SelfCpu,
-                SortFlag::TotalCpu => SortBy::TotalCpu,
-                SortFlag::Calls => SortBy::Calls,
-                SortFlag::Flops => SortBy::Flops,
-            },
+            group_by: self.by.into(),
+            sort_by: self.sort.into(),
             name: self.name.clone(),
             top: self
                 .top

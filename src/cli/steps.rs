@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
+use super::choices::Assign;
 use super::flags::{DatasetFlags, ResultFlags};
 use super::wording::put_flags;
 use super::{UsageError, console};
@@ -45,14 +46,6 @@ pub struct StepFlags {
     /// Drop the steps without GPU work, then the first and the last
     #[arg(long)]
     trim: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Assign {
-    /// The step that launched it
-    Launch,
-    /// The step in which it starts
-    Start,
 }
 
 impl StepFlags {

@@ -2,20 +2,11 @@
 //!
 //! The library names an option as a Rust program would set it. A person at a shell needs the flag.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
-
-static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth|Ops|Diff)Query|Align|Format)::(\w+)",
-    )
-    .unwrap()
-});
+use crate::text::reword_options;
 
 /// For example, `Options::keep_going` becomes `--keep-going`.
 pub fn with_flags(message: &str) -> String {
-    OPTION.replace_all(message, |found: &Captures| flag(&found[1], &found[2])).into_owned()
+    reword_options(message, flag)
 }
 
 pub fn put_flags<'a>(messages: impl IntoIterator<Item = &'a mut String>) {

@@ -50,6 +50,18 @@ pub struct Settings {
     pub observer: Observer,
 }
 
+impl Settings {
+    /// Whether they choose among sources or move them, which takes knowing all of them.
+    pub fn looks_across_sources(&self) -> bool {
+        let Selection { steps, from, to } = &self.selection;
+        let chooses = self.ranks.is_some()
+            || self.runs.is_some()
+            || steps.is_some()
+            || from.or(*to).is_some();
+        chooses || self.align.is_some() || !self.offsets.is_empty()
+    }
+}
+
 /// A clone shares the sources, and costs next to nothing.
 #[derive(Clone, Debug)]
 pub struct Dataset {
@@ -141,6 +153,12 @@ impl Dataset {
         let message =
             format!("Selection::steps {unmet} selects nothing: the inputs have {present}");
         Some((unmet, message))
+    }
+
+    /// The same sources, whose progress goes to another observer.
+    #[cfg(feature = "python")]
+    pub fn observed_by(self, observer: Observer) -> Self {
+        Self { observer, ..self }
     }
 
     /// The same sources, each later by its entry in `offsets`.

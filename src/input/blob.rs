@@ -77,6 +77,14 @@ impl Blob {
         Ok(files)
     }
 
+    /// Another file on the same disk or in the same archive.
+    pub fn at(&self, path: &Path) -> Self {
+        match &self.place {
+            Place::Member(archive) => Self::member(archive, path),
+            _ => Self::file(path),
+        }
+    }
+
     /// The file of this name in the same folder, if there is one.
     pub fn sibling(&self, name: &str) -> Option<Self> {
         let path = self.path.with_file_name(name);

@@ -10,6 +10,7 @@ use super::listing::{Candidate, Listing, Skipped, natural_order};
 use super::recognise::{Recognised, has_trace_name, recognise};
 use super::{ADAPTERS, Item, Maker, folder_of, lower_case_name, without_compression};
 use crate::error::{Error, Result};
+use crate::model::export::Shard;
 
 const NOT_A_TRACE: &str = "not a Chrome JSON trace, a Paddle workerlog, part of an NPKit dump, an Nsight Systems export, rocprofv3's output or an archive";
 const LOST_RANK: &str =
@@ -69,6 +70,33 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
 }
 
 impl Discovery {
+    /// Deals the inputs out in turn, and keeps one shard's. One that cannot be read has its turn too,
+    /// so that mending it moves no other. Returns a digest of all the inputs' names.
+    pub fn keep_shard(&mut self, shard: Shard) -> u32 {
+        let readable = self.items.iter().map(|item| (item.path.as_path(), true));
+        let failed =
+            self.failures.iter().map(|error| (error.path().unwrap_or(Path::new("")), false));
+        let mut all: Vec<(&Path, bool)> = readable.chain(failed).collect();
+        all.sort_by(|a, b| natural_order(a.0, b.0));
+
+        let mut digest = crc32fast::Hasher::new();
+        let mut is_own = Vec::new();
+        let mut own_failures = HashSet::new();
+        for (turn, (path, is_readable)) in (0..shard.count).cycle().zip(all) {
+            // Machines may mount one folder in different places.
+            digest.update(lower_case_name(path).as_bytes());
+            if is_readable {
+                is_own.push(turn == shard.index);
+            } else if turn == shard.index {
+                own_failures.insert(path.to_owned());
+            }
+        }
+        let mut is_own = is_own.into_iter();
+        self.items.retain(|_| is_own.next() == Some(true));
+        self.failures.retain(|error| own_failures.contains(error.path().unwrap_or(Path::new(""))));
+        digest.finalize()
+    }
+
     /// All files that were meant as inputs, readable or not.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let readable = self.items.iter().flat_map(Item::files);

@@ -7,6 +7,7 @@ mod collectives;
 mod database;
 mod discover;
 mod environment;
+pub mod export;
 pub mod file_name;
 pub mod flight;
 mod foreign;
@@ -24,9 +25,12 @@ mod rocprof;
 mod stream;
 pub mod torch;
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use blob::read_small_text;
+pub use collectives::find as find_collectives;
 pub use discover::{Discovery, discover};
 pub use listing::{Skipped, natural_order};
 pub use npkit::EventIds;
@@ -38,8 +42,14 @@ use blob::Blob;
 use database::Database;
 
 /// Every input format, in the order in which they are offered a file.
-static ADAPTERS: [&dyn Adapter; 5] =
-    [&npkit::Npkit, &nsys::Nsight, &rocprof::Rocprof, &paddle::Paddle, &chrome::Chrome];
+static ADAPTERS: [&dyn Adapter; 6] = [
+    &export::Export,
+    &npkit::Npkit,
+    &nsys::Nsight,
+    &rocprof::Rocprof,
+    &paddle::Paddle,
+    &chrome::Chrome,
+];
 
 trait Adapter: Sync {
     fn name(&self) -> &'static str;
@@ -127,6 +137,8 @@ pub struct Item {
     /// An estimate of the memory that the item takes once it is read.
     pub weight: usize,
     diagnostics: Diagnostics,
+    /// What its adapter learned while arranging, and needs again to read it.
+    detail: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Item {
@@ -154,7 +166,11 @@ impl Item {
         // The name of a file with several processes is no one's own.
         let has_one_process =
             traces.iter().all(|trace| trace.source.worker == traces[0].source.worker);
-        for trace in &mut traces {
+        let has_several = traces.len() > 1;
+        for (position, trace) in traces.iter_mut().enumerate() {
+            if trace.source.key.is_empty() {
+                trace.source.key = self.key(has_several.then_some(position));
+            }
             trace.source.path.clone_from(&self.path);
             if trace.source.rank.is_none()
                 && trace.source.rank_origin == RankOrigin::Order
@@ -165,7 +181,8 @@ impl Item {
                     trace.source.rank_origin = RankOrigin::FileName;
                 }
             }
-            if options.of_graph_captures {
+            trace.source.own_rank = (trace.source.rank, trace.source.rank_origin);
+            if options.of_graph_captures && trace.source.captured_batch.is_none() {
                 trace.source.captured_batch = graphs::batch_size_of_file(self)?;
             }
             trace.diagnostics.absorb(&self.diagnostics);
@@ -185,7 +202,21 @@ impl Item {
             weight: blob.estimated_size() / 2,
             blobs: vec![blob],
             diagnostics: Diagnostics::default(),
+            detail: None,
         }
+    }
+
+    /// It depends on no other input, so that shards agree on it.
+    fn key(&self, position: Option<usize>) -> String {
+        let mut key = self.path.to_string_lossy().into_owned();
+        // The ranks of a dump all have its folder as their path.
+        if let Some(rank) = self.claim.rank.filter(|_| self.blobs[0].path != self.path) {
+            key += &format!("#{rank}");
+        }
+        if let Some(position) = position {
+            key += &format!("#{position}");
+        }
+        key
     }
 
     fn is_original(&self) -> bool {
@@ -194,7 +225,7 @@ impl Item {
 }
 
 /// The advice for the profiler that one of our outputs names.
-fn advice_of(profiler: &str) -> Option<&'static Advice> {
+pub fn advice_of(profiler: &str) -> Option<&'static Advice> {
     ADAPTERS.iter().flat_map(|adapter| adapter.advice()).find(|advice| advice.profiler == profiler)
 }
 

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{Flow, Kind, Nanos, Process, SliceId, Trace, Track, TrackKind};
 
 /// The name and the category of every arrow from a launch.
-const LAUNCH_ARROW: &str = "ac2g";
+pub const LAUNCH_ARROW: &str = "ac2g";
 
 #[derive(Default)]
 pub struct TraceBuilder {

@@ -18,7 +18,7 @@ pub const MEMORY_CATEGORY: &str = "tracebraid_memory";
 /// With more steps the key could outgrow what a reader takes; they are then found anew.
 const RECORDED_STEPS: usize = 200_000;
 
-const CUT_REMARK: &str =
+pub const CUT_REMARK: &str =
     "an input was written with cuts; for figures of the whole job, name the originals";
 
 /// The top-level `tracebraid` key.
@@ -161,7 +161,7 @@ impl Manifest {
                 original_name: Some(source.name),
                 stored_run: source.run,
                 groups: source.groups,
-                format: "tracebraid",
+                format: "tracebraid".into(),
                 advice: source.profiler.as_deref().and_then(advice_of).unwrap_or_default(),
                 rank: source.rank.filter(|_| !is_default),
                 rank_origin: source.rank_from,
@@ -181,7 +181,7 @@ impl Manifest {
 }
 
 impl ManifestStep {
-    fn new(step: &Step, origin: Nanos) -> Self {
+    pub(super) fn new(step: &Step, origin: Nanos) -> Self {
         Self {
             number: step.number,
             phase: step.phase,
@@ -194,7 +194,7 @@ impl ManifestStep {
         }
     }
 
-    fn restore(&self, origin: Nanos) -> Step {
+    pub(super) fn restore(&self, origin: Nanos) -> Step {
         let start = origin + Nanos::new(self.start_ns);
         let after = |length: i64| start + Nanos::new(length.max(0));
         let window = Interval { start, end: after(self.window_ns) };

@@ -7,6 +7,7 @@ mod calls;
 mod collective;
 mod diagnostics;
 mod explanation;
+pub mod export;
 mod interval;
 pub mod json;
 mod manifest;
@@ -24,13 +25,15 @@ mod track;
 
 pub use advice::{Advice, TORCH_ADVICE};
 pub use args::{ArgStore, ArgWriter, Args};
-pub use builder::TraceBuilder;
+pub use builder::{LAUNCH_ARROW, TraceBuilder};
 pub use calls::CallTree;
 pub use collective::{Collective, CollectiveKind, Group, Size};
 pub use diagnostics::{Diagnostic, Diagnostics, Position, Problem, Severity};
 pub use explanation::{Anchor, Explanation, NOTE_CATEGORY, Note, NoteRow, Target};
 pub use interval::{Cover, Interval};
-pub use manifest::{FORMAT_VERSION, MEMORY_CATEGORY, Manifest, STEP_CATEGORY, TrackIdentity};
+pub use manifest::{
+    CUT_REMARK, FORMAT_VERSION, MEMORY_CATEGORY, Manifest, STEP_CATEGORY, TrackIdentity,
+};
 pub use nesting::Nesting;
 pub use notice::{Notice, NoticeKind};
 pub use number_set::NumberSet;

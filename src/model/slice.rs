@@ -36,6 +36,22 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 13] = [
+        Self::Other,
+        Self::Op,
+        Self::Annotation,
+        Self::Python,
+        Self::Module,
+        Self::RuntimeCall,
+        Self::Kernel,
+        Self::Copy,
+        Self::Memset,
+        Self::GpuNote,
+        Self::Profiler,
+        Self::Job,
+        Self::Transfer,
+    ];
+
     pub fn is_gpu_work(self) -> bool {
         matches!(self, Self::Kernel | Self::Copy | Self::Memset)
     }
@@ -100,6 +116,30 @@ pub enum Role {
     StreamWait,
 }
 
+impl Role {
+    /// Each role but the plain one, with the word that an export has for it.
+    pub const WORDS: [(Self, &str); 14] = [
+        (Self::Communication, "communication"),
+        (Self::Copy, "copy"),
+        (Self::CommunicationCall, "communication_call"),
+        (Self::Compute, "compute"),
+        (Self::Backward, "backward"),
+        (Self::DataLoading, "data_loading"),
+        (Self::Waiting, "waiting"),
+        (Self::Sleeping, "sleeping"),
+        (Self::Allocation, "allocation"),
+        (Self::StepMarker, "step_marker"),
+        (Self::GraphLaunch, "graph_launch"),
+        (Self::Sync, "sync"),
+        (Self::Freeing, "freeing"),
+        (Self::StreamWait, "stream_wait"),
+    ];
+
+    pub fn word(self) -> Option<&'static str> {
+        Self::WORDS.iter().find(|(role, _)| *role == self).map(|(_, word)| *word)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(u8)]
 pub enum Shape {
@@ -137,6 +177,24 @@ impl Slice {
 
     pub fn interval(&self) -> Interval {
         Interval { start: self.start, end: self.end() }
+    }
+
+    /// The word that `info` counts it under.
+    pub fn label(&self) -> &'static str {
+        match self.shape {
+            Shape::Span => self.kind.label(),
+            Shape::Instant => "instant",
+            Shape::Sample => "counter",
+        }
+    }
+
+    /// The reverse of [`Self::label`].
+    pub fn kind_and_shape(label: &str) -> Option<(Kind, Shape)> {
+        match label {
+            "instant" => Some((Kind::Other, Shape::Instant)),
+            "counter" => Some((Kind::Other, Shape::Sample)),
+            _ => Some((Kind::ALL.into_iter().find(|kind| kind.label() == label)?, Shape::Span)),
+        }
     }
 
     /// The order of a track: by start, outer slices first.

@@ -22,10 +22,14 @@ pub enum RankOrigin {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Source {
     pub path: PathBuf,
+    /// The path, and after a `#` which of its sources this is, if it has several.
+    pub key: String,
+    /// What the source alone says of its rank, before the other inputs are known.
+    pub own_rank: (Option<u32>, RankOrigin),
     /// For a source read back from our output, the name that it had then.
     pub original_name: Option<String>,
     /// For people to read. No stage acts on it.
-    pub format: &'static str,
+    pub format: String,
     pub advice: &'static Advice,
     /// What only its adapter knows to be missing, each as `no WHAT: HOW TO RECORD IT`.
     pub lacks: Vec<String>,

@@ -30,7 +30,7 @@ pub enum Device {
     Profiler,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     pub id: String,
     pub name: String,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 use crate::error::{InFile, Result};
 
@@ -16,11 +16,53 @@ fn unfinished() -> MutexGuard<'static, Vec<TempPath>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The same for the folders in which exports are put together.
+static UNFINISHED_FOLDERS: Mutex<Vec<TempDir>> = Mutex::new(Vec::new());
+
+fn unfinished_folders() -> MutexGuard<'static, Vec<TempDir>> {
+    UNFINISHED_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// For a process that is about to die: no file can be begun or finished after this.
 pub fn remove_unfinished_files() {
     let mut files = unfinished();
     files.clear();
     std::mem::forget(files);
+    let mut folders = unfinished_folders();
+    folders.clear();
+    std::mem::forget(folders);
+}
+
+/// A hidden folder that goes when this is dropped, or when a signal ends the process.
+pub struct UnfinishedFolder(PathBuf);
+
+impl UnfinishedFolder {
+    /// Missing folders are made.
+    pub fn inside(parent: &Path) -> io::Result<Self> {
+        fs::create_dir_all(parent)?;
+        let mut folders = unfinished_folders();
+        let folder =
+            tempfile::Builder::new().prefix(".tracebraid-").suffix(".tmp").tempdir_in(parent)?;
+        let path = folder.path().to_owned();
+        folders.push(folder);
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// A signal waits until `work` is done.
+    pub fn uninterrupted<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _folders = unfinished_folders();
+        work()
+    }
+}
+
+impl Drop for UnfinishedFolder {
+    fn drop(&mut self) {
+        unfinished_folders().retain(|folder| folder.path() != self.0);
+    }
 }
 
 pub struct OutputFile {

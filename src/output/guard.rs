@@ -36,3 +36,19 @@ fn handle(path: &Path) -> Option<Handle> {
     // Opening a pipe to compare it would wait for its other end.
     if path.is_file() { Handle::from_path(path).ok() } else { None }
 }
+
+/// An export may lie beside its inputs, but may not replace the export that it is read from.
+pub fn refuse_folder_of_inputs(
+    export: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let Ok(events) = export.join("events").canonicalize() else { return Ok(()) };
+    if inputs
+        .into_iter()
+        .any(|input| input.as_ref().canonicalize().is_ok_and(|path| path.starts_with(&events)))
+    {
+        let message = "this export is one of the inputs, which are never overwritten";
+        return Err(Error::of_kind(ErrorKind::Overwrite, message).in_file(export));
+    }
+    Ok(())
+}

@@ -6,6 +6,7 @@ mod arrows;
 pub mod batch;
 mod chrome_json;
 mod cut;
+pub mod export;
 mod file;
 pub mod guard;
 pub mod json_common;

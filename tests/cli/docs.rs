@@ -25,6 +25,7 @@ fn the_documented_commands_run() {
         "docs/ops.md",
         "docs/diff.md",
         "docs/hang.md",
+        "docs/export.md",
     ]
     .map(commands)
     .concat();
@@ -75,7 +76,7 @@ fn every_command_has_examples_and_completions() {
     let scratch = Scratch::new();
     let completions = scratch.ok("completions bash").stdout;
     for command in
-        "merge convert open info steps layers why ops diff hang bandwidth collectives report paddle npkit"
+        "merge convert open export info steps layers why ops diff hang bandwidth collectives report paddle npkit"
             .split(' ')
     {
         assert_contains(

@@ -11,6 +11,7 @@ mod diff;
 mod discovery;
 mod docs;
 mod drop_ins;
+mod export;
 mod figures;
 mod hang;
 mod known_truth;

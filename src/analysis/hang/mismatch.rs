@@ -44,7 +44,7 @@ fn elements(tensors: &Tensors) -> Vec<i64> {
 
 /// All of a call that must be the same on every member. Tensors are compared by their counts of
 /// elements, since a backend sees no shapes.
-fn form(call: &Call) -> String {
+pub fn form(call: &Call) -> String {
     let kind = call.kind.replace('_', "");
     let side = if kind.contains("alltoall") || kind.ends_with("coalesced") || kind == "barrier" {
         // Each member has splits or tensors of its own.

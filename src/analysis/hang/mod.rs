@@ -28,7 +28,8 @@ use crate::input::flight;
 
 /// With `keep_going`, a dump that cannot be read counts as missing.
 pub fn run(inputs: &[PathBuf], keep_going: bool) -> Result<HangResult> {
-    let found = flight::read(inputs, keep_going)?;
+    let mut found = flight::read(inputs, keep_going)?;
+    stuck::finish_lagging_records(&mut found.dumps);
     let job = stuck::Job::new(&found.dumps);
     let mut stuck = job.stuck_calls();
     let roots = roots::find(&job, &mut stuck);

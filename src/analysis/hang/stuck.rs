@@ -26,6 +26,21 @@ fn needs_every_member(call: &Call) -> bool {
     ["allreduce", "allgather", "reducescatter", "barrier"].iter().any(|word| kind.contains(word))
 }
 
+/// gloo notes that a call is finished only after the program has gone on, so a dump can lag. With no
+/// device that could have stopped, a call that a peer finished in the same form is taken as finished.
+pub fn finish_lagging_records(dumps: &mut [Dump]) {
+    let key = |call: &Call| (Arc::as_ptr(&call.group), call.sequence, mismatch::form(call));
+    let is_host_collective = |call: &Call| call.is_on_host && call.sequence.is_some();
+    let calls = dumps.iter().flat_map(|dump| &dump.calls);
+    let finished: HashSet<_> =
+        calls.filter(|call| is_host_collective(call) && call.is_finished).map(key).collect();
+    for call in dumps.iter_mut().flat_map(|dump| &mut dump.calls) {
+        if is_host_collective(call) && needs_every_member(call) && finished.contains(&key(call)) {
+            call.is_finished = true;
+        }
+    }
+}
+
 impl<'a> Job<'a> {
     /// Takes the dumps in the order of their ranks.
     pub fn new(dumps: &'a [Dump]) -> Self {

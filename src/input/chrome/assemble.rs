@@ -47,7 +47,7 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
     let format = dialect::interpret(&mut trace, manifest.is_some(), is_npkit);
     let format = if is_fused { "tracefuse" } else { format };
     dialect::describe_source(&mut trace, path);
-    trace.source.format = format;
+    trace.source.format = format.into();
 
     apply_time_base(&mut trace, manifest.as_ref(), lost_tail);
 
@@ -59,7 +59,7 @@ pub fn assemble(document: Document, path: &Path) -> Result<Vec<Trace>> {
             let part = |rank| Source {
                 rank: Some(rank),
                 rank_origin: RankOrigin::Trace,
-                format,
+                format: format.into(),
                 advice: trace.source.advice,
                 remark: is_fused.then(|| fused::REMARK.into()),
                 ..Source::default()

@@ -1,6 +1,6 @@
 //! Splits a merge of TraceLens's TraceFuse, which gives each event its `rank` and its `pid_raw`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::rows::Row;
 use crate::model::{ArgStore, Device, Slice, json};
@@ -11,10 +11,9 @@ pub const REMARK: &str = "TraceFuse drops each rank's time base and host, so ran
 pub fn assign_parts(rows: &mut Vec<Row>, args: &ArgStore) -> Vec<u32> {
     let rank_of = |slice: &Slice| json::get_number::<u32>(&args[slice.args], "rank");
     let own_pid = |slice: &Slice| json::get_text(&args[slice.args], "pid_raw");
-    if !rows
-        .iter()
-        .any(|row| rank_of(&row.slices[0]).is_some() && own_pid(&row.slices[0]).is_some())
-    {
+    // A file that was cut out of a merge has these args too, and is read as any other.
+    let firsts = rows.iter().map(|row| &row.slices[0]).filter(|slice| own_pid(slice).is_some());
+    if firsts.filter_map(rank_of).collect::<BTreeSet<u32>>().len() < 2 {
         return Vec::new();
     }
 

@@ -57,8 +57,7 @@ impl Adapter for Chrome {
         let ours = OWN_OUTPUT.is_match(head);
         let merged = ["pipeline_profile", "npkit_event_trace", "merged-"]
             .iter()
-            .any(|start| name.starts_with(start))
-            || memchr::memmem::find(head, b"\"pid_raw\"").is_some();
+            .any(|start| name.starts_with(start));
         let in_header = || std::str::from_utf8(&HEADER_RANK.captures(head)?[1]).ok()?.parse().ok();
         // After other text, the keys may be those of a script or a log that mentions a trace.
         let certain = (is_json && (has_key || ours)) || (has_key && name.contains(".json"));

@@ -65,6 +65,8 @@ pub struct Call {
     pub inputs: Tensors,
     pub outputs: Tensors,
     pub is_finished: bool,
+    /// A thread does the work, as with gloo, and no device.
+    pub is_on_host: bool,
     /// Innermost first. It is read only for the oldest unfinished call, and for the last call.
     pub stack: Vec<String>,
 }
@@ -289,6 +291,7 @@ fn call_of(entries: &[Entry], group: Arc<Group>) -> Call {
         inputs: Tensors { shapes: last.input_sizes.clone(), types: last.input_dtypes.clone() },
         outputs: Tensors { shapes: last.output_sizes.clone(), types: last.output_dtypes.clone() },
         is_finished: last.is_finished(),
+        is_on_host: last.profiling_name.starts_with("gloo"),
         stack: last.frames.iter().map(frame).collect(),
     }
 }

@@ -117,7 +117,7 @@ impl Adapter for Npkit {
         spans::build(&mut builder, rank, &events, &ids, &clocks, options.npkit_warmup)?;
 
         let mut trace = builder.finish();
-        trace.source.format = "npkit-dump";
+        trace.source.format = "npkit-dump".into();
         trace.source.advice = &ADVICE;
         trace.source.remark = Some(format!("NPKit event ids: {}", ids.origin));
         let why = if events.is_empty() {

@@ -131,7 +131,7 @@ impl Session {
             devices.extend(self.model_of(gpu).map(|model| format!("GPU {gpu}: {model}")));
         }
         Source {
-            format: "nsys-sqlite",
+            format: "nsys-sqlite".into(),
             advice: &ADVICE,
             host: self.host.clone(),
             devices,

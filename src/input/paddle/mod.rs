@@ -106,7 +106,7 @@ fn build(item: &Item, rank: Option<u32>, run: jobs::Run) -> Trace {
         slices: run.jobs,
     });
     let source = &mut builder.trace.source;
-    source.format = "paddle-log";
+    source.format = "paddle-log".into();
     source.advice = &ADVICE;
     source.host = machine_of(folder_of(&item.path)).map(|number| format!("machine{number}"));
     source.why_empty = Some(NO_JOBS.into());

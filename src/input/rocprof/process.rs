@@ -128,7 +128,7 @@ impl Process {
     pub fn finish(self, format: &'static str) -> Result<Trace> {
         let gpus = self.recorder.gpus();
         let mut source = Source {
-            format,
+            format: format.into(),
             advice: &ADVICE,
             host: self.host.filter(|host| !host.is_empty()),
             lacks: vec![NO_WALL_CLOCK.into()],

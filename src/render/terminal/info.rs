@@ -55,7 +55,7 @@ fn facts(source: &SourceInfo) -> Vec<(String, String)> {
     numbers.sort_unstable();
     let yes_or_no = |recorded| if recorded { "recorded" } else { "not recorded" };
     let known = [
-        ("format", Some(source.format.into())),
+        ("format", Some(source.format.clone())),
         (
             "rank",
             Some(format!(

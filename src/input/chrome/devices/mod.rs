@@ -25,7 +25,7 @@ pub fn interpret(mut trace: Trace) -> Trace {
 fn set_producer(trace: &mut Trace, format: &'static str, advice: &'static Advice) {
     trace.source.advice = advice;
     if trace.source.original_name.is_none() {
-        trace.source.format = format;
+        trace.source.format = format.into();
     }
 }
 

@@ -1,0 +1,224 @@
+"""Loading traces and asking about them. Each keyword means what the flag of its name does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Union
+
+from . import _native
+from ._results import Answer, Table, tell
+
+OnePath = Union[str, "os.PathLike[str]"]
+Paths = Union[OnePath, "Iterable[OnePath]"]
+# One number, several, or text such as "0,4-7".
+Numbers = Union[int, str, "Iterable[int]"]
+
+
+def path_list(paths: Paths | None) -> list[str]:
+    if isinstance(paths, (str, os.PathLike)):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths or []]
+
+
+def number_text(numbers: Numbers | None) -> str | None:
+    if numbers is None or isinstance(numbers, str):
+        return numbers
+    return ",".join(map(str, numbers)) if isinstance(numbers, Iterable) else str(numbers)
+
+
+def reading_options(
+    *,
+    ranks: Numbers | None = None,
+    runs: Numbers | None = None,
+    steps: Numbers | None = None,
+    offset: Mapping[Any, str] | None = None,
+    npkit_warmup: int = 0,
+    strict: bool = False,
+    keep_going: bool = False,
+    **others: object,
+) -> dict[str, object]:
+    optional = ["start", "end", "align", "step_marker", "graph_launches", "npkit_header", "npkit_ids", "threads"]
+    for name in others.keys() - optional:
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    return {
+        "ranks": number_text(ranks),
+        "runs": number_text(runs),
+        "steps": number_text(steps),
+        "offset": [f"{number_text(which)}={time}" for which, time in (offset or {}).items()],
+        "npkit_warmup": npkit_warmup,
+        "strict": strict,
+        "keep_going": keep_going,
+        **{name: others.get(name) for name in optional},
+    }
+
+
+def load(
+    paths: Paths,
+    *,
+    ranks: Numbers | None = None,
+    runs: Numbers | None = None,
+    steps: Numbers | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    align: Literal["collectives", "start"] | None = None,
+    offset: Mapping[Any, str] | None = None,
+    step_marker: str | None = None,
+    graph_launches: int | None = None,
+    npkit_header: OnePath | None = None,
+    npkit_ids: str | None = None,
+    npkit_warmup: int = 0,
+    strict: bool = False,
+    keep_going: bool = False,
+    threads: int | None = None,
+) -> Dataset:
+    """Reads files, folders, archives, globs and exports, in any mix of the supported formats.
+
+    `start` and `end` are `--from` and `--to`, such as "1.5s". `offset` maps ranks, a host or a glob
+    to a time, as in `{"4-7": "-400us"}`. What was repaired or lost is issued as a `TraceWarning`.
+    """
+    keywords = {name: value for name, value in locals().items() if name != "paths"}
+    return Dataset(_native.load(path_list(paths), reading_options(**keywords)))
+
+
+class Dataset:
+    """Sources that were read once, and can be asked many times. `load` makes one.
+
+    `notices` lists what was repaired, skipped or shifted, and `len()` counts the sources.
+    """
+
+    def __init__(self, native: _native.Dataset) -> None:
+        self._native = native
+        self.notices: list[str] = tell(native.notices(), depth=2)
+
+    def __len__(self) -> int:
+        return self._native.source_count()
+
+    def __repr__(self) -> str:
+        return f"<tracebraid.Dataset of {len(self)} source{'' if len(self) == 1 else 's'}>"
+
+    def info(self) -> Answer:
+        """What is in each source and what is wrong with it, in the tables `sources` and `runs`."""
+        return Answer(self._native.info())
+
+    def steps(
+        self,
+        *,
+        rules: OnePath = "default",
+        assign: Literal["launch", "start"] = "launch",
+        trim: bool = False,
+        sequence: int | None = None,
+        top: int = 10,
+    ) -> Answer:
+        """Where each step's time goes. `rules` is a preset's name or a TOML file."""
+        return Answer(self._native.steps(locals()))
+
+    def layers(
+        self,
+        *,
+        backward: bool = False,
+        calls: bool = False,
+        depth: int | None = None,
+        by_step: bool = False,
+        context: Mapping[str, str] | None = None,
+        graph_captures: Paths | None = None,
+    ) -> Answer:
+        """GPU time by module, in the table `summary`; and in `calls`, if `calls` is true."""
+        converted = {"context": list((context or {}).items()), "graph_captures": path_list(graph_captures)}
+        return Answer(self._native.layers({**locals(), **converted}))
+
+    def ops(
+        self,
+        *,
+        by: Literal["operator", "shapes", "kernel", "stack"] = "operator",
+        sort: Literal["gpu", "total-gpu", "self-cpu", "total-cpu", "calls", "flops"] = "gpu",
+        name: str | None = None,
+        top: int | None = None,
+        peak_tflops: float | None = None,
+        peak_gb_per_s: float | None = None,
+        graph_captures: Paths | None = None,
+    ) -> Answer:
+        """What each operator costs, in the tables `operators`, `kernels` and `memory`. `name` is a pattern."""
+        return Answer(self._native.ops({**locals(), "graph_captures": path_list(graph_captures)}))
+
+    def collectives(self) -> Answer:
+        """Who waits for whom in each collective. The findings name the straggler, if there is one."""
+        return Answer(self._native.collectives())
+
+    def why(self) -> Answer:
+        """What the steps wait for and what a fix would gain, in the tables `causes`, `path` and `idle`."""
+        return Answer(self._native.why())
+
+    def bandwidth(
+        self,
+        *,
+        event: str | None = None,
+        tids: Numbers | None = None,
+        top: int = 10,
+        interval: str | None = None,
+    ) -> Answer:
+        """The rates in an NPKit dump, in the tables `events`, `tracks` and `longest`."""
+        return Answer(self._native.bandwidth({**locals(), "tids": number_text(tids)}))
+
+    def events(self) -> Table:
+        """Every selected event, with the columns of an export. All of them are held in memory."""
+        return Table(self._native.events())
+
+    def merge(
+        self,
+        output: OnePath,
+        *,
+        format: Literal["perfetto-json", "chrome-json", "pftrace"] | None = None,
+        drop_python: bool = False,
+        drop_categories: Iterable[str] = (),
+        gpu_only: bool = False,
+        no_args: bool = False,
+        explain: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Writes one timeline for Perfetto. Without `format`, the file's name decides."""
+        categories = drop_categories.split(",") if isinstance(drop_categories, str) else list(drop_categories)
+        tell(self._native.merge(os.fspath(output), {**locals(), "drop_categories": categories}))
+
+    def report(
+        self,
+        output: OnePath | None = None,
+        *,
+        rules: OnePath = "default",
+        assign: Literal["launch", "start"] = "launch",
+        trim: bool = False,
+        backward: bool = False,
+        event: str | None = None,
+        force: bool = False,
+    ) -> str | None:
+        """Writes findings and charts as one HTML page. Without `output` it returns the page instead."""
+        steps = {"rules": rules, "assign": assign, "trim": trim, "sequence": None, "top": 10}
+        path = None if output is None else os.fspath(output)
+        page = self._native.report(path, force, {"steps": steps, "backward": backward, "event": event})
+        return page if output is None else None
+
+    def export(self, folder: OnePath) -> None:
+        """Writes the events as Parquet, in place of any export that is in `folder`."""
+        self._native.export(os.fspath(folder))
+
+
+def export_shard(paths: Paths, folder: OnePath, index: int, count: int, **options: Any) -> list[str]:
+    """Exports share `index` of `count`, and parses no other input. Returns the notices.
+
+    `options` are those of `load` that need no other input, such as `step_marker` and `keep_going`.
+    """
+    shard = f"{index}/{count}"
+    return tell(_native.export_shard(path_list(paths), os.fspath(folder), shard, reading_options(**options)))
+
+
+def diff(
+    before: Dataset | Paths, after: Dataset | Paths, *, graph_captures: Paths | None = None, **options: Any
+) -> Answer:
+    """Whether steps got slower or faster, and where. A side that is a path is loaded with `options`."""
+    first, second = (side if isinstance(side, Dataset) else load(side, **options) for side in (before, after))
+    return Answer(first._native.diff(second._native, path_list(graph_captures)))
+
+
+def hang(dumps: Paths, *, keep_going: bool = False) -> Answer:
+    """The ranks at the root of a hang, from the dumps of PyTorch's flight recorder."""
+    return Answer(_native.diagnose_hang(path_list(dumps), keep_going))

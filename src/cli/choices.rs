@@ -1,0 +1,95 @@
+//! The words that flags take, and what each stands for. Python's keywords take the same.
+
+use clap::ValueEnum;
+
+use crate::analysis::ops::{GroupBy, SortBy};
+use crate::dataset::Align;
+use crate::output::Format;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum AlignFlag {
+    /// Estimate offsets from the ends of matching collectives
+    Collectives,
+    /// Start all sources together, to compare two runs
+    Start,
+}
+
+impl From<AlignFlag> for Align {
+    fn from(flag: AlignFlag) -> Self {
+        match flag {
+            AlignFlag::Collectives => Self::Collectives,
+            AlignFlag::Start => Self::Start,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FormatFlag {
+    /// JSON that Perfetto shows whole
+    PerfettoJson,
+    /// JSON that stays close to the input, for chrome://tracing and other tools
+    ChromeJson,
+    /// Perfetto's protobuf, for large jobs
+    Pftrace,
+}
+
+impl From<FormatFlag> for Format {
+    fn from(flag: FormatFlag) -> Self {
+        match flag {
+            FormatFlag::PerfettoJson => Self::PerfettoJson,
+            FormatFlag::ChromeJson => Self::ChromeJson,
+            FormatFlag::Pftrace => Self::Pftrace,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Assign {
+    /// The step that launched it
+    Launch,
+    /// The step in which it starts
+    Start,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ByFlag {
+    Operator,
+    #[value(alias = "shape")]
+    Shapes,
+    Kernel,
+    Stack,
+}
+
+impl From<ByFlag> for GroupBy {
+    fn from(flag: ByFlag) -> Self {
+        match flag {
+            ByFlag::Operator => Self::Operator,
+            ByFlag::Shapes => Self::Shapes,
+            ByFlag::Kernel => Self::Kernel,
+            ByFlag::Stack => Self::Stack,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SortFlag {
+    Gpu,
+    TotalGpu,
+    SelfCpu,
+    TotalCpu,
+    Calls,
+    Flops,
+}
+
+impl From<SortFlag> for SortBy {
+    fn from(flag: SortFlag) -> Self {
+        match flag {
+            SortFlag::Gpu => Self::Gpu,
+            SortFlag::TotalGpu => Self::TotalGpu,
+            SortFlag::SelfCpu => Self::SelfCpu,
+            SortFlag::TotalCpu => Self::TotalCpu,
+            SortFlag::Calls => Self::Calls,
+            SortFlag::Flops => Self::Flops,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Gives the shards of a complete export the runs, ranks and steps that a whole export would have.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::folder::Lock;
+use super::stage;
+use crate::dataset::{Dataset, Settings};
+use crate::derive;
+use crate::error::Result;
+use crate::input::export::{StoredShard, read_shard};
+use crate::input::{advice_of, natural_order};
+use crate::model::Summary;
+use crate::model::export::{Shard, StoredSource};
+
+/// Returns the shards that are still of an earlier export, with other inputs.
+pub fn settle(
+    folder: &Path,
+    count: u32,
+    digest: &str,
+    lock: &Lock,
+    settings: &Settings,
+) -> Result<Vec<u32>> {
+    let mut shards: Vec<StoredShard> = Vec::new();
+    for index in 0..count {
+        shards.push(read_shard(folder, Shard { index, count })?);
+    }
+    let stale: Vec<u32> = shards
+        .iter()
+        .filter(|stored| stored.inputs != digest)
+        .map(|stored| stored.shard.index)
+        .collect();
+    if !stale.is_empty()
+        || count == 1
+        || guesses_hold(shards.iter().flat_map(|stored| &stored.sources).collect())
+    {
+        return Ok(stale);
+    }
+
+    let settings = Settings { observer: settings.observer.clone(), ..Settings::default() };
+    let dataset = Dataset::load(&[folder.to_owned()], &settings)?;
+    let keys = dataset.sources.iter().map(|summary| summary.source.key.as_str());
+    let places: HashMap<&str, usize> = keys.zip(0..).collect();
+    for StoredShard { shard, sources, .. } in shards {
+        let mut chosen = Vec::new();
+        let mut is_right = true;
+        for stored in &sources {
+            // A source that only repeats one of another shard has been dropped.
+            let place = places.get(stored.key.as_str()).copied();
+            is_right &= place.is_some_and(|place| is_as_stored(&dataset.sources[place], stored));
+            chosen.extend(place);
+        }
+        if !is_right {
+            chosen.sort_unstable();
+            lock.commit(stage(&dataset, &chosen, folder, shard, digest)?.0)?;
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn is_as_stored(summary: &Summary, stored: &StoredSource) -> bool {
+    let steps = stored.restore(advice_of).steps;
+    (summary.source.run, summary.source.rank) == (stored.run, stored.rank)
+        && summary.steps.iter().map(|step| step.number).eq(steps.iter().map(|step| step.number))
+}
+
+/// Nearly always every file tells its rank and all are of one run, which takes no event to see.
+fn guesses_hold(mut sources: Vec<&StoredSource>) -> bool {
+    sources.sort_by(|a, b| natural_order(a.path.as_ref(), b.path.as_ref()));
+    let mut summaries = Vec::new();
+    for stored in &sources {
+        let summary = Summary::extract(&mut stored.restore(advice_of));
+        summaries.push(Summary {
+            extent: stored.extent(),
+            slices: stored.event_count(),
+            ..summary
+        });
+    }
+    derive::settle_ranks(
+        &mut summaries.iter_mut().map(|summary| &mut summary.source).collect::<Vec<_>>(),
+        &[],
+        Vec::new(),
+    );
+    let summaries: Vec<&Summary> = summaries.iter().collect();
+    let runs = derive::find_runs(&summaries);
+    let has_copies = derive::find_copies(&summaries).iter().any(Option::is_some);
+    // Steps without numbers are lined up by collectives, which are among the events.
+    let counts_steps =
+        summaries.iter().any(|summary| !summary.steps.is_empty() && !summary.source.numbered_steps);
+    let mut settled = runs.into_iter().zip(summaries.iter().map(|summary| summary.source.rank));
+    !has_copies
+        && !counts_steps
+        && sources.iter().all(|stored| settled.next() == Some((stored.run, stored.rank)))
+}

@@ -1,0 +1,213 @@
+//! The extension module of the Python package in `python/`.
+//!
+//! That package holds the signatures, the docstrings and the defaults. It hands its keyword
+//! arguments over as dictionaries, which `options` reads.
+
+mod options;
+mod table;
+mod work;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use pyo3::prelude::*;
+
+use crate::analysis::{
+    Outcome, bandwidth, collectives, diff, hang, info, layers, ops, report, steps, why,
+};
+use crate::dataset::{self, Settings};
+use crate::error::{Error, Result};
+use crate::model::Notice;
+use crate::model::export::Shard;
+use crate::output::export::{self, EventBatches};
+use crate::output::{OutputFile, Sink, guard, write_timeline};
+use crate::render;
+use table::Table;
+use work::{in_python_terms, run};
+
+/// Each is a sentence, and whether it is a warning.
+type Notices = Vec<(String, bool)>;
+
+fn notices(all: Vec<Notice>) -> Notices {
+    all.into_iter().map(|notice| (in_python_terms(&notice.text), notice.is_warning)).collect()
+}
+
+#[derive(IntoPyObject)]
+struct Answer {
+    findings: Vec<String>,
+    tables: Vec<Table>,
+    notices: Notices,
+    json: String,
+}
+
+impl Answer {
+    fn of(result: impl Outcome) -> Self {
+        let mut json = Vec::new();
+        render::write_json(&result, &mut json).expect("a Vec takes any write");
+        Self {
+            findings: result.findings().iter().map(|finding| in_python_terms(finding)).collect(),
+            tables: result.tables().iter().map(Table::of).collect(),
+            notices: notices(result.notices()),
+            json: String::from_utf8(json).expect("JSON is UTF-8"),
+        }
+    }
+}
+
+#[pyclass(frozen, module = "tracebraid._native")]
+struct Dataset {
+    sources: dataset::Dataset,
+    threads: usize,
+}
+
+impl Dataset {
+    fn ask<T: Send + 'static>(
+        &self,
+        py: Python,
+        question: impl FnOnce(dataset::Dataset) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let sources = self.sources.clone();
+        run(py, self.threads, move |observer| question(sources.observed_by(observer)))
+    }
+}
+
+#[pymethods]
+impl Dataset {
+    fn notices(&self) -> Notices {
+        notices(self.sources.notices())
+    }
+
+    fn source_count(&self) -> usize {
+        self.sources.sources.len()
+    }
+
+    fn info(&self, py: Python) -> PyResult<Answer> {
+        self.ask(py, |sources| info::run(&sources).map(Answer::of))
+    }
+
+    fn steps(&self, py: Python, options: options::Steps) -> PyResult<Answer> {
+        self.ask(py, |sources| steps::run(&sources, &options.query()?).map(Answer::of))
+    }
+
+    fn layers(&self, py: Python, options: options::Layers) -> PyResult<Answer> {
+        self.ask(py, |sources| layers::run(&sources, &options.query()?).map(Answer::of))
+    }
+
+    fn ops(&self, py: Python, options: options::Ops) -> PyResult<Answer> {
+        self.ask(py, |sources| ops::run(&sources, &options.query()?).map(Answer::of))
+    }
+
+    fn collectives(&self, py: Python) -> PyResult<Answer> {
+        self.ask(py, |sources| collectives::run(&sources).map(Answer::of))
+    }
+
+    fn why(&self, py: Python) -> PyResult<Answer> {
+        self.ask(py, |sources| why::run(&sources).map(Answer::of))
+    }
+
+    fn bandwidth(&self, py: Python, options: options::Bandwidth) -> PyResult<Answer> {
+        self.ask(py, |sources| bandwidth::run(&sources, &options.query()?).map(Answer::of))
+    }
+
+    fn diff(&self, py: Python, after: &Self, graph_captures: Vec<PathBuf>) -> PyResult<Answer> {
+        let after = after.sources.clone();
+        self.ask(py, move |before| {
+            let query = diff::DiffQuery { captures: options::captures(&graph_captures)? };
+            diff::run(&before, &after, &query).map(Answer::of)
+        })
+    }
+
+    fn events(&self, py: Python) -> PyResult<Table> {
+        self.ask(py, |sources| {
+            let keys = export::distinct_keys(&sources);
+            let all: Vec<usize> = (0..keys.len()).collect();
+            let batches = sources.map_some(&all, |index, view| {
+                let (trace, collectives) =
+                    export::selected(view, &sources.sources[index].collectives);
+                Ok(EventBatches::new(&trace, &collectives, &keys[index]).collect::<Vec<_>>())
+            })?;
+            Ok(Table::new("events", batches.concat()))
+        })
+    }
+
+    fn merge(&self, py: Python, output: PathBuf, options: options::Merge) -> PyResult<Notices> {
+        self.ask(py, move |sources| {
+            Ok(notices(write_timeline(sources, &output, &options.settings(&output)?)?.notices))
+        })
+    }
+
+    fn report(
+        &self,
+        py: Python,
+        output: Option<PathBuf>,
+        force: bool,
+        options: options::Report,
+    ) -> PyResult<String> {
+        self.ask(py, move |sources| {
+            let page = render::report::page(
+                &report::run(&sources, &options.query()?)?,
+                &sources,
+                in_python_terms,
+            )?;
+            if let Some(output) = output {
+                guard::refuse_input(&output, &sources.intake.files)?;
+                guard::refuse_recording(&output, force)?;
+                let mut sink = Sink::new(OutputFile::create(&output)?)?;
+                sink.write(page.as_bytes())?;
+                sink.finish()?.commit()?;
+            }
+            Ok(page)
+        })
+    }
+
+    fn export(&self, py: Python, folder: PathBuf) -> PyResult<()> {
+        self.ask(py, move |sources| export::export(&sources, &folder).map(drop))
+    }
+}
+
+#[pyfunction]
+fn load(py: Python, paths: Vec<PathBuf>, options: options::Load) -> PyResult<Dataset> {
+    let threads = options.threads.unwrap_or(0);
+    let sources = run(py, threads, move |observer| {
+        dataset::Dataset::load(&paths, &Settings { observer, ..options.settings()? })
+    })?;
+    Ok(Dataset { sources, threads })
+}
+
+#[pyfunction]
+fn export_shard(
+    py: Python,
+    paths: Vec<PathBuf>,
+    folder: PathBuf,
+    shard: String,
+    options: options::Load,
+) -> PyResult<Notices> {
+    run(py, options.threads.unwrap_or(0), move |observer| {
+        let shard: Shard = shard.parse().map_err(Error::request)?;
+        let settings = Settings { observer, ..options.settings()? };
+        Ok(notices(export::export_shard(&paths, &settings, &folder, shard)?.notices))
+    })
+}
+
+#[pyfunction]
+fn diagnose_hang(py: Python, dumps: Vec<PathBuf>, keep_going: bool) -> PyResult<Answer> {
+    run(py, 0, move |_| hang::run(&dumps, keep_going).map(Answer::of))
+}
+
+/// Returns the exit status.
+#[pyfunction]
+fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+    let status = py.detach(|| crate::run_cli(arguments));
+    (0..=u8::MAX).find(|&number| ExitCode::from(number) == status).unwrap_or(1)
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Dataset>()?;
+    module.add_class::<Table>()?;
+    module.add_function(wrap_pyfunction!(load, module)?)?;
+    module.add_function(wrap_pyfunction!(export_shard, module)?)?;
+    module.add_function(wrap_pyfunction!(diagnose_hang, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)
+}

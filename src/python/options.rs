@@ -1,0 +1,237 @@
+//! Keyword arguments, as settings and queries. Lists and times come as the text that flags take.
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use pyo3::FromPyObject;
+
+use crate::analysis::bandwidth::BandwidthQuery;
+use crate::analysis::layers::LayersQuery;
+use crate::analysis::ops::OpsQuery;
+use crate::analysis::replays::GraphCaptures;
+use crate::analysis::report::ReportQuery;
+use crate::analysis::rules::Rules;
+use crate::analysis::steps::StepsQuery;
+use crate::analysis::why;
+use crate::cli::choices::{AlignFlag, Assign, ByFlag, FormatFlag, SortFlag};
+use crate::dataset::{Selection, Settings};
+use crate::derive::StepRule;
+use crate::error::{Error, Result};
+use crate::input::{EventIds, ReadOptions};
+use crate::output::{Cut, Format, WriteSettings};
+
+fn parse<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> Result<Option<T>> {
+    let parsed = text.map(str::parse).transpose();
+    parsed
+        .map_err(|error| Error::request(format!("{name}={:?}: {error}", text.unwrap_or_default())))
+}
+
+/// Takes the words that the flag of the same meaning does.
+fn choose<T: ValueEnum>(name: &str, word: &str) -> Result<T> {
+    T::from_str(&word.replace('_', "-"), true).map_err(|_| {
+        let choices = T::value_variants().iter().filter_map(T::to_possible_value);
+        let choices: Vec<String> = choices.map(|choice| choice.get_name().into()).collect();
+        Error::request(format!("{name}={word:?}: expected one of {}", choices.join(", ")))
+    })
+}
+
+pub fn captures(paths: &[PathBuf]) -> Result<GraphCaptures> {
+    if paths.is_empty() { Ok(GraphCaptures::default()) } else { GraphCaptures::load(paths) }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Load {
+    ranks: Option<String>,
+    runs: Option<String>,
+    steps: Option<String>,
+    start: Option<String>,
+    end: Option<String>,
+    align: Option<String>,
+    offset: Vec<String>,
+    step_marker: Option<String>,
+    graph_launches: Option<NonZeroUsize>,
+    npkit_header: Option<PathBuf>,
+    npkit_ids: Option<String>,
+    npkit_warmup: u32,
+    strict: bool,
+    keep_going: bool,
+    pub threads: Option<usize>,
+}
+
+impl Load {
+    pub fn settings(&self) -> Result<Settings> {
+        let mut npkit_ids = self.npkit_header.as_deref().map(EventIds::from_header).transpose()?;
+        if let Some(preset) = &self.npkit_ids {
+            let unknown =
+                || Error::request(format!("npkit_ids={preset:?}: there is no such preset"));
+            npkit_ids = Some(EventIds::preset(preset).ok_or_else(unknown)?);
+        }
+        let marker = parse("step_marker", self.step_marker.as_deref())?.map(StepRule::Marker);
+        let mut offsets = Vec::new();
+        for offset in &self.offset {
+            offsets.extend(parse("offset", Some(offset))?);
+        }
+        let align =
+            self.align.as_ref().map(|word| choose::<AlignFlag>("align", word)).transpose()?;
+        Ok(Settings {
+            read: ReadOptions {
+                npkit_ids,
+                npkit_warmup: self.npkit_warmup,
+                ..ReadOptions::default()
+            },
+            step_rule: marker
+                .or(self.graph_launches.map(StepRule::GraphLaunches))
+                .unwrap_or_default(),
+            ranks: parse("ranks", self.ranks.as_deref())?,
+            runs: parse("runs", self.runs.as_deref())?,
+            selection: Selection {
+                steps: parse("steps", self.steps.as_deref())?,
+                from: parse("start", self.start.as_deref())?,
+                to: parse("end", self.end.as_deref())?,
+            },
+            align: align.map(Into::into),
+            offsets,
+            strict: self.strict,
+            keep_going: self.keep_going,
+            ..Settings::default()
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Steps {
+    rules: PathBuf,
+    assign: String,
+    trim: bool,
+    sequence: Option<usize>,
+    top: usize,
+}
+
+impl Steps {
+    pub fn query(self) -> Result<StepsQuery> {
+        let preset = self.rules.to_str().and_then(Rules::preset);
+        Ok(StepsQuery {
+            rules: preset.map_or_else(|| Rules::read(&self.rules), Ok)?,
+            by_start: choose::<Assign>("assign", &self.assign)? == Assign::Start,
+            trim: self.trim,
+            sequence: self.sequence,
+            top: self.top,
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Layers {
+    backward: bool,
+    calls: bool,
+    depth: Option<usize>,
+    by_step: bool,
+    context: Vec<(String, String)>,
+    graph_captures: Vec<PathBuf>,
+}
+
+impl Layers {
+    pub fn query(self) -> Result<LayersQuery> {
+        let Self { backward, calls, depth, by_step, context, graph_captures } = self;
+        Ok(LayersQuery {
+            backward,
+            with_calls: calls,
+            depth,
+            by_step,
+            context,
+            captures: captures(&graph_captures)?,
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Ops {
+    by: String,
+    sort: String,
+    name: Option<String>,
+    top: Option<usize>,
+    peak_tflops: Option<f64>,
+    peak_gb_per_s: Option<f64>,
+    graph_captures: Vec<PathBuf>,
+}
+
+impl Ops {
+    pub fn query(self) -> Result<OpsQuery> {
+        Ok(OpsQuery {
+            group_by: choose::<ByFlag>("by", &self.by)?.into(),
+            sort_by: choose::<SortFlag>("sort", &self.sort)?.into(),
+            name: parse("name", self.name.as_deref())?,
+            top: self.top,
+            peak_tflops: self.peak_tflops,
+            peak_gb_per_s: self.peak_gb_per_s,
+            captures: captures(&self.graph_captures)?,
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Bandwidth {
+    event: Option<String>,
+    tids: Option<String>,
+    top: usize,
+    interval: Option<String>,
+}
+
+impl Bandwidth {
+    pub fn query(self) -> Result<BandwidthQuery> {
+        let usual = BandwidthQuery::default();
+        Ok(BandwidthQuery {
+            event: self.event,
+            tids: parse("tids", self.tids.as_deref())?,
+            longest: self.top,
+            interval: parse("interval", self.interval.as_deref())?.unwrap_or(usual.interval),
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Report {
+    steps: Steps,
+    backward: bool,
+    event: Option<String>,
+}
+
+impl Report {
+    pub fn query(self) -> Result<ReportQuery> {
+        Ok(ReportQuery { steps: self.steps.query()?, backward: self.backward, event: self.event })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Merge {
+    format: Option<String>,
+    drop_python: bool,
+    drop_categories: Vec<String>,
+    gpu_only: bool,
+    no_args: bool,
+    explain: bool,
+    force: bool,
+}
+
+impl Merge {
+    pub fn settings(self, output: &Path) -> Result<WriteSettings> {
+        let Self { format, drop_python, drop_categories, gpu_only, no_args, explain, force } = self;
+        let format = format.map(|word| choose::<FormatFlag>("format", &word)).transpose()?;
+        Ok(WriteSettings {
+            format: format.map_or(Format::for_path(output), Into::into),
+            cut: Cut { drop_python, drop_categories, gpu_only, no_args },
+            explain: if explain { Some(why::explain) } else { None },
+            force,
+        })
+    }
+}
