@@ -9,6 +9,7 @@ import random
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import shapes
@@ -55,7 +56,7 @@ def write_ranks(folder: Path, trace: bytes, ranks: int, *, compress: bool) -> No
         (folder / name).write_bytes(gzip.compress(text, 6) if compress else text)
 
 
-def repeated(trace: bytes, times: int) -> bytes:
+def repeated(trace: bytes, times: int) -> Iterator[bytes]:
     """One rank's trace with its events again and again, each time later and with new ids."""
     document = json.loads(trace)
     starts = [int(event["ts"]) for event in document["traceEvents"] if event.get("ph") == "X"]
@@ -66,8 +67,15 @@ def repeated(trace: bytes, times: int) -> bytes:
     def plus(pattern: re.Pattern[bytes], amount: int, text: bytes) -> bytes:
         return pattern.sub(lambda found: b"%s%d" % (found[1], int(found[2]) + amount), text)
 
-    copies = [plus(ID, copy * 10**7, plus(TIME, copy * period, trace[first:last])) for copy in range(times)]
-    return trace[:first] + b",".join(copies) + trace[last:]
+    yield trace[:first]
+    for copy in range(times):
+        yield (b"," if copy else b"") + plus(ID, copy * 10**7, plus(TIME, copy * period, trace[first:last]))
+    yield trace[last:]
+
+
+def write_long(folder: Path, trace: bytes, times: int) -> None:
+    with gzip.open(new(folder) / "long.json.gz", "wb", 6) as file:
+        file.writelines(repeated(trace, times))
 
 
 def write_uneven(folder: Path, calls: int) -> None:
@@ -97,7 +105,8 @@ def main(folder: Path, source: Path | None) -> None:
     write_ranks(folder / "gzip8", trace, 8, compress=True)
     write_ranks(folder / "plain8", trace, 8, compress=False)
     write_ranks(folder / "gzip80", trace, 80, compress=True)
-    write_ranks(folder / "long", repeated(trace, 10), 1, compress=True)
+    write_long(folder / "long", trace, 14)
+    write_long(folder / "longest", trace, 56)
     write_ranks(folder / "gzip24", trace, 24, compress=True)
     write_ranks(folder / "kineto1m", made_up_trace(333_333), 1, compress=False)
     shapes.nsight(new(folder / "nsight1m"), 333_333)

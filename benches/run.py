@@ -137,6 +137,7 @@ def own_cases() -> dict[str, Case]:
         "80,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven80000"]),
         "long trace": merge("long", "long.json"),
         "long trace, one thread": merge("long", "long.json", "--threads", "1"),
+        "3 GB trace": merge("longest", "long.json"),
         "80 ranks": merge("gzip80", "80.json"),
         "80 ranks, aligned": merge("gzip80", "80.json", "--align", "collectives"),
         "dd, 280 MB": zeros(280),
@@ -204,8 +205,8 @@ def print_tables(cases: dict[str, Case]) -> None:
         print(f"| {name} | {case.median:.2f} s | {case.peak / MIB:,.0f} MiB | {size} | {case.slices} |")
     print("\n| Ratio of times | Target | Measured |\n|---|--:|--:|")
     for above, below, target in [
-        ("gzip to JSON", "gzip -dc", "at most 1"),
-        ("gzip to pftrace", "gzip -dc", "at most 1"),
+        ("gzip to JSON", "gzip -dc", "at most 0.5"),
+        ("gzip to pftrace", "gzip -dc", "at most 0.65"),
         ("viztracer", "plain to plain", "at least 10"),
         ("SGLang", "gzip to gzip", "at least 15"),
         ("HolisticTraceAnalysis", "steps", "at least 20"),
@@ -216,7 +217,7 @@ def print_tables(cases: dict[str, Case]) -> None:
         ("steps", "steps on the export", "at least 2"),
         ("steps from Python", "steps", "at most 1.1"),
         ("a million of Nsight's events", "a million of Kineto's events", "at most 1"),
-        ("long trace, one thread", "long trace", "at least 1.6"),
+        ("long trace, one thread", "long trace", "at least 1.7"),
         ("80 ranks", "gzip to JSON", "at most 13"),
         ("80 ranks, aligned", "gzip to JSON", "at most 13"),
         ("dd, 2,800 MB", "dd, 280 MB", ""),

@@ -84,9 +84,9 @@ impl Error {
 
     pub(crate) fn of_temporary_file(error: io::Error) -> Self {
         let message = format!(
-            "cannot keep sources in a temporary file: {error}; set TMPDIR to a folder with more room"
+            "cannot keep sources in a temporary file: {error}; set TMPDIR, or pass --temp-dir, to a folder with more room"
         );
-        Self::of_kind(ErrorKind::Io, message).in_file(&std::env::temp_dir())
+        Self::of_kind(ErrorKind::Io, message).in_file(&tempfile::env::temp_dir())
     }
 
     pub(crate) fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {

@@ -6,7 +6,6 @@ use tempfile::TempDir;
 
 use crate::analysis::{bandwidth, collectives, hang, info, layers, steps, why};
 use crate::dataset::{Dataset, Settings};
-use crate::model::Nanos;
 use crate::output::{Format, WriteSettings, write_timeline};
 
 /// Reads `files` as a folder, analyses it, and writes it in the format that `choice` picks.
@@ -56,6 +55,6 @@ fn analyse(dataset: &Dataset) {
     let _ = why::explain(dataset);
     let _ = steps::run(dataset, &steps::StepsQuery::default());
     let _ = layers::run(dataset, &layers::LayersQuery::default().backward(true).calls(true));
-    let query = bandwidth::BandwidthQuery { interval: Nanos::new(1 << 50), ..Default::default() };
+    let query = bandwidth::BandwidthQuery::default();
     let _ = bandwidth::run(dataset, &query.event("NET_SEND"));
 }

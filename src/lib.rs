@@ -22,6 +22,7 @@
 
 mod analysis;
 mod api;
+mod budget;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
@@ -38,6 +39,7 @@ mod output;
 #[cfg(feature = "python")]
 mod python;
 mod render;
+mod signature;
 #[cfg(test)]
 mod testing;
 mod text;

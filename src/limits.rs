@@ -16,8 +16,8 @@ pub const TRACKS: usize = 250_000;
 pub const LANES: usize = 2048;
 /// Module calls, or operators, inside one another.
 pub const CALL_DEPTH: usize = 256;
-/// Buckets in one rank's throughput series.
-pub const SERIES_BUCKETS: usize = 2_000_000;
+/// Buckets in the throughput series of all ranks together.
+pub const SERIES_BUCKETS: usize = 8_000_000;
 /// Archives inside one another.
 pub const ARCHIVE_DEPTH: usize = 3;
 /// The files in an archive, with those of the archives in it.

@@ -1,12 +1,14 @@
 //! Words and numbers for people.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use indexmap::IndexSet;
 use regex::{Captures, Regex};
 use serde::Serialize;
 
-use crate::model::Nanos;
+use crate::signature::short_name;
 
 /// Whether a character could steer a terminal or reorder a line.
 pub fn is_active(c: char) -> bool {
@@ -35,7 +37,29 @@ pub fn shorten(text: &str, width: usize) -> String {
 /// A name as it stands in a sentence or on a page, where a few huge ones must not swell it.
 pub fn name(text: &str) -> String {
     const WIDTH: usize = 200;
-    shorten(&printable(text), WIDTH)
+    shorten(&printable(&short_name(text)), WIDTH)
+}
+
+/// At most `width` characters of each text. Paths and kernels differ at their ends as much as at
+/// their starts, so the middle goes. Texts whose `originals` differ stay different, by a number.
+pub fn shorten_apart(texts: &[String], originals: &[&str], width: usize) -> Vec<String> {
+    let mut owners: HashMap<String, IndexSet<&str>> = HashMap::new();
+    let mut shortened = Vec::new();
+    for (text, &original) in texts.iter().zip(originals) {
+        let (earlier, _) =
+            owners.entry(without_middle(text, width)).or_default().insert_full(original);
+        let number = if earlier == 0 { String::new() } else { format!(" #{}", earlier + 1) };
+        shortened.push(without_middle(text, width.saturating_sub(number.len())) + &number);
+    }
+    shortened
+}
+
+pub fn without_middle(text: &str, width: usize) -> String {
+    if text.chars().nth(width).is_none() {
+        return text.into();
+    }
+    let tail: Vec<char> = text.chars().rev().take(width.saturating_sub(3) * 2 / 5).collect();
+    shorten(text, width - tail.len()).chars().chain(tail.into_iter().rev()).collect()
 }
 
 /// `19,805`.
@@ -59,10 +83,6 @@ pub fn size(bytes: u64) -> String {
         Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
         None => format!("{bytes} B"),
     }
-}
-
-pub fn millis(time: Nanos) -> String {
-    format!("{:.3}", time.as_millis())
 }
 
 pub fn percent(share: f64) -> String {
@@ -90,6 +110,15 @@ pub fn words(value: impl Serialize) -> String {
     word(value).replace('_', " ")
 }
 
+/// Replaces each option that a message names as Rust would, such as `Options::keep_going`.
+/// `reword` is given its type and its name.
+pub fn reword_options(message: &str, reword: impl Fn(&str, &str) -> String) -> String {
+    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth|Ops|Diff)Query|Align|Format)::(\w+)").unwrap()
+    });
+    OPTION.replace_all(message, |found: &Captures| reword(&found[1], &found[2])).into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,13 +135,4 @@ mod tests {
             ["1 step", "1,002,116 arrows", "25.2 MB"]
         );
     }
-}
-
-/// Replaces each option that a message names as Rust would, such as `Options::keep_going`.
-/// `reword` is given its type and its name.
-pub fn reword_options(message: &str, reword: impl Fn(&str, &str) -> String) -> String {
-    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\b(Options|WriteOptions|Selection|(?:Steps|Layers|Bandwidth|Ops|Diff)Query|Align|Format)::(\w+)").unwrap()
-    });
-    OPTION.replace_all(message, |found: &Captures| reword(&found[1], &found[2])).into_owned()
 }

@@ -38,7 +38,8 @@ def reading_options(
     keep_going: bool = False,
     **others: object,
 ) -> dict[str, object]:
-    optional = ["start", "end", "align", "step_marker", "graph_launches", "npkit_header", "npkit_ids", "threads"]
+    optional = ["start", "end", "align", "step_marker", "graph_launches", "npkit_header", "npkit_ids"]
+    optional += ["threads", "memory"]
     for name in others.keys() - optional:
         raise TypeError(f"unexpected keyword argument {name!r}")
     return {
@@ -71,6 +72,7 @@ def load(
     strict: bool = False,
     keep_going: bool = False,
     threads: int | None = None,
+    memory: str | None = None,
 ) -> Dataset:
     """Reads files, folders, archives, globs and exports, in any mix of the supported formats.
 

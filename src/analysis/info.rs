@@ -16,7 +16,7 @@ use crate::model::{
     Diagnostic, Diagnostics, Interval, Kind, Nanos, NumberSet, Position, Problem, RankOrigin,
     Severity, Summary,
 };
-use crate::text::word;
+use crate::text::{counted, word};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct InfoResult {
@@ -125,6 +125,43 @@ impl Outcome for InfoResult {
             })
             .with("run", |source| source.run);
         vec![table.finish(), runs_table(&self.runs)]
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let sources = &self.sources;
+        let mut text = counted(sources.len(), "source");
+        let hosts: BTreeSet<&String> =
+            sources.iter().filter_map(|source| source.host.as_ref()).collect();
+        if hosts.len() > 1 {
+            text += &format!(" from {}", counted(hosts.len(), "host"));
+        }
+        let events = sources.iter().flat_map(|source| source.events.values()).sum();
+        text += &format!(", with {}", counted(events, "event"));
+        match &self.runs[..] {
+            [] => return Vec::new(),
+            [run] => {
+                text += &format!(
+                    " and {} over {}.",
+                    counted(run.steps.len(), "step"),
+                    (run.end_us - run.start_us).rounded()
+                )
+            }
+            runs => text += &format!(" in {}.", counted(runs.len(), "run")),
+        }
+        let is_damaged = |source: &&SourceInfo| {
+            source.diagnostics.iter().any(|row| row.severity >= Severity::Repair)
+        };
+        match sources.iter().filter(is_damaged).count() {
+            0 if self.failed.is_empty() => text += " Nothing is damaged.",
+            0 => {}
+            damaged => {
+                text += &format!(" Events were repaired or lost in {}.", counted(damaged, "source"))
+            }
+        }
+        if !self.failed.is_empty() {
+            text += &format!(" {} could not be read.", counted(self.failed.len(), "input"));
+        }
+        vec![text]
     }
 }
 

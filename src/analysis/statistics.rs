@@ -15,16 +15,25 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn of(values: impl Iterator<Item = Nanos>) -> Self {
-        let mut values: Vec<Nanos> = values.collect();
-        let median_us = Nanos::median(&mut values);
-        let (Some(&min_us), Some(&max_us)) = (values.first(), values.last()) else {
+        Self::with_zeros(values.collect(), 0)
+    }
+
+    /// Of `lengths`, none of which is negative, and of so many zeros beside them.
+    pub fn with_zeros(mut lengths: Vec<Nanos>, zeros: usize) -> Self {
+        let count = zeros + lengths.len();
+        if count == 0 {
             return Self::default();
-        };
-        let (sum, count) = (
-            values.iter().map(|value| i128::from(value.get())).sum::<i128>(),
-            values.len() as i128,
-        );
-        Self { mean_us: Nanos::new(((sum + count / 2) / count) as i64), median_us, min_us, max_us }
+        }
+        lengths.sort_unstable();
+        let nth =
+            |place: usize| place.checked_sub(zeros).map_or(Nanos::ZERO, |index| lengths[index]);
+        let sum: i128 = lengths.iter().map(|length| i128::from(length.get())).sum();
+        Self {
+            mean_us: Nanos::new(((sum + count as i128 / 2) / count as i128) as i64),
+            median_us: Nanos::median(&mut [nth((count - 1) / 2), nth(count / 2)]),
+            min_us: nth(0),
+            max_us: nth(count - 1),
+        }
     }
 }
 

@@ -89,6 +89,30 @@ impl Table {
         self.columns.first().map_or(0, |column| column.values.len())
     }
 
+    /// The rows at these places, in this order.
+    pub(crate) fn rows(&self, places: &[usize]) -> Self {
+        let pick = |column: &Column| Column {
+            name: column.name.clone(),
+            column_type: column.column_type,
+            values: places.iter().map(|&row| column.values[row].clone()).collect(),
+        };
+        Self { name: self.name.clone(), columns: self.columns.iter().map(pick).collect() }
+    }
+
+    pub(crate) fn named(self, name: String) -> Self {
+        Self { name, ..self }
+    }
+
+    /// For people, to whom a column without a single value says nothing.
+    pub(crate) fn without_empty_columns(mut self) -> Self {
+        let says_nothing =
+            |value: &Value| matches!(value, Value::Missing) || *value == Value::Text(String::new());
+        if self.row_count() > 0 {
+            self.columns.retain(|column| !column.values.iter().all(says_nothing));
+        }
+        self
+    }
+
     /// Begins a table with a row for each of `rows`.
     pub(crate) fn of<R: Copy>(
         name: impl Into<String>,

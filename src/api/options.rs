@@ -8,6 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 
 use crate::analysis::why;
+use crate::budget::Budget;
 use crate::dataset::{self, Align, Observer, Progress, Settings};
 use crate::derive::{ManualOffset, StepRule};
 use crate::error::Error;
@@ -75,6 +76,14 @@ impl Options {
     #[must_use]
     pub fn graph_launches(mut self, every: NonZeroUsize) -> Self {
         self.0.step_rule = StepRule::GraphLaunches(every);
+        self
+    }
+
+    /// Sets the memory to aim for. By default it is 400 MiB, or less under a limit of the system's.
+    /// Sources that do not fit wait in the system's temporary folder.
+    #[must_use]
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.0.read.budget = Budget::new(bytes);
         self
     }
 

@@ -180,10 +180,10 @@ impl BandwidthQuery {
         self
     }
 
-    /// The width of a bucket of the throughput series; 100 µs by default.
+    /// The width of a bucket of the throughput series; by default 100 µs, or more for long dumps.
     #[must_use]
     pub fn interval(mut self, width: Duration) -> Self {
-        self.interval = width.into();
+        self.interval = Some(width.into());
         self
     }
 }

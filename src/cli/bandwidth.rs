@@ -2,16 +2,17 @@
 
 use clap::Args;
 
-use super::console;
-use super::flags::{DatasetFlags, ResultFlags};
+use super::flags::DatasetFlags;
+use super::results::ResultFlags;
 use crate::analysis::bandwidth::{self, BandwidthQuery, TrackTotal};
 use crate::analysis::table::{Cell, Value};
+use crate::dataset::Needs;
 use crate::model::{Nanos, NumberSet};
 use crate::render::{csv, terminal};
 
 /// Show the rates in an NPKit dump, or in NPKit's JSON
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Tables: events, tracks, longest, channels, spans\n\nExamples:
   tracebraid bandwidth npkit_dump/
   tracebraid bandwidth npkit_dump/ --event ALL_REDUCE_RING --ranks 0 --tids 1-4 --interval 50us
   tracebraid bandwidth npkit_event_trace.json --event NET_SEND --csv > matrix.csv")]
@@ -24,12 +25,9 @@ pub struct Bandwidth {
     /// Keep only the tracks with these tids, such as 1-4,1000
     #[arg(long, aliases = ["tid", "track", "tracks"], value_name = "LIST")]
     tids: Option<NumberSet>,
-    /// How many of the longest spans to list
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
-    /// The width of a bucket of the throughput series; a bare number is in microseconds
-    #[arg(long, value_name = "TIME", default_value = "100us", value_parser = interval)]
-    interval: Nanos,
+    /// The width of a bucket of the throughput series; a bare number is in microseconds [default: 100us, or more for long dumps]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    interval: Option<Nanos>,
     #[command(flatten)]
     dataset: DatasetFlags,
 }
@@ -45,16 +43,18 @@ impl Bandwidth {
         let query = BandwidthQuery {
             event: self.event,
             tids: self.tids,
-            longest: self.top,
+            longest: self.result.top.unwrap_or(BandwidthQuery::default().longest),
             interval: self.interval,
         };
-        let result = bandwidth::run(&self.dataset.load()?, &query)?;
-        if self.result.csv && result.event.is_some() {
-            return console::print(|out| {
-                csv::write_rows(result.tracks.iter().map(matrix_row), out)
-            });
+        let dataset = self.dataset.load_only(Needs::Times)?;
+        let result = bandwidth::run(&dataset, &query)?;
+        let inputs = &dataset.intake.files;
+        if self.result.is_csv() && !self.result.wants_table() && result.event.is_some() {
+            return self
+                .result
+                .write(inputs, |out| csv::write_rows(result.tracks.iter().map(matrix_row), out));
         }
-        self.result.print(&result, terminal::bandwidth::write)
+        self.result.print(&result, inputs, terminal::bandwidth::write)
     }
 }
 

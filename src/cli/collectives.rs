@@ -2,29 +2,31 @@
 
 use clap::Args;
 
-use super::flags::{DatasetFlags, ResultFlags};
+use super::flags::DatasetFlags;
+use super::results::ResultFlags;
 use crate::analysis::collectives;
+use crate::dataset::Needs;
 use crate::render::terminal;
 
 /// Match collectives across ranks, and name the straggler
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  tracebraid collectives traces/\n  tracebraid collectives host1/ host2/ --align collectives --json"
+    after_help = "Tables: collectives, ranks, sizes\n\nExamples:\n  tracebraid collectives traces/\n  tracebraid collectives host1/ host2/ --align collectives --json"
 )]
 pub struct Collectives {
     #[command(flatten)]
     result: ResultFlags,
-    /// How many collectives the table lists; JSON and CSV have all
-    #[arg(long, value_name = "N", default_value_t = 30)]
-    top: usize,
     #[command(flatten)]
     dataset: DatasetFlags,
 }
 
 impl Collectives {
     pub fn run(self) -> anyhow::Result<()> {
-        let result = collectives::run(&self.dataset.load()?)?;
-        self.result
-            .print(&result, |result, out| terminal::collectives::write(result, self.top, out))
+        let dataset = self.dataset.load_only(Needs::Summaries)?;
+        self.result.print(
+            &collectives::run(&dataset)?,
+            &dataset.intake.files,
+            terminal::collectives::write,
+        )
     }
 }

@@ -20,10 +20,7 @@ use crate::output::Written;
 use crate::text::{counted, printable, size};
 
 /// It draws only on a terminal. Log lines are written around it.
-static PROGRESS_BAR: LazyLock<ProgressBar> = LazyLock::new(|| {
-    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {pos}/{len}");
-    ProgressBar::no_length().with_style(style.expect("the template is valid"))
-});
+static PROGRESS_BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::no_length);
 
 pub fn start(verbose: u8, quiet: bool) {
     let level = match verbose {
@@ -95,26 +92,40 @@ fn is_ignored(signal: i32) -> bool {
 }
 
 pub fn progress_bar() -> Observer {
-    if !tracing::enabled!(Level::INFO) || tracing::enabled!(Level::DEBUG) {
+    if !tracing::enabled!(Level::INFO)
+        || tracing::enabled!(Level::DEBUG)
+        || PROGRESS_BAR.is_hidden()
+    {
         return Observer::default();
     }
-    Observer::new(|Progress { stage, done, total }| {
+    let mut observer = Observer::new(|Progress { stage, done, total }| {
         if done == 0 {
+            let template = match stage {
+                Stage::Reading => {
+                    "reading {bar:30} {decimal_bytes} of {decimal_total_bytes}  {wide_msg}"
+                }
+                _ => "processing {bar:30} {pos} of {len}",
+            };
+            PROGRESS_BAR
+                .set_style(ProgressStyle::with_template(template).expect("the template is valid"));
             PROGRESS_BAR.reset();
             PROGRESS_BAR.set_length(total as u64);
-            PROGRESS_BAR.set_message(if stage == Stage::Reading {
-                "reading"
-            } else {
-                "processing"
-            });
-        } else {
+        } else if stage != Stage::Reading {
             PROGRESS_BAR.inc(1);
         }
         if done == total {
             clear_progress_bar();
         }
         ControlFlow::Continue(())
-    })
+    });
+    observer.on_reading = Some(|total, path, bytes| {
+        PROGRESS_BAR.set_length(total.max(PROGRESS_BAR.position()));
+        PROGRESS_BAR.set_message(
+            printable(&path.file_name().unwrap_or_default().to_string_lossy()).into_owned(),
+        );
+        PROGRESS_BAR.inc(bytes as u64);
+    });
+    observer
 }
 
 pub fn clear_progress_bar() {

@@ -1,5 +1,6 @@
 //! `convert`: one output for each trace, dump or log folder.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -34,19 +35,25 @@ impl Convert {
         let paths = self.timeline.paths();
         let mut settings = self.timeline.dataset.settings()?;
         let writing = self.timeline.write_settings(Format::default(), self.replace.force);
-        let batch = Batch::plan(paths, &self.out_dir, writing, self.gzip)?;
+        let mut batch = Batch::plan(paths, &self.out_dir, writing, self.gzip)?;
         console::tell(notices::about_skipped(&batch.skipped));
         for error in &batch.failures {
             tracing::error!("{error}");
         }
         console::tell(batch.survey(paths, &mut settings)?);
 
+        let mut remarks = HashSet::new();
         let mut done = 0;
         let mut failed = batch.failures.len();
         batch.run(&settings, |result| {
             console::beside_progress_bar(|| match result {
                 Ok(Conversion { output, sources, notices, written }) => {
-                    console::tell(notices);
+                    // A remark that holds for every input is made once.
+                    console::tell(
+                        notices.into_iter().filter(|notice| {
+                            notice.is_warning || remarks.insert(notice.text.clone())
+                        }),
+                    );
                     if let Some(written) = written {
                         console::tell_written(sources, &output, written);
                         done += 1;

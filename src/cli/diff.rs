@@ -1,29 +1,31 @@
 //! `diff`: what changed between two recordings.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::flags::{CaptureFlag, ForceFlag, ReadingFlags, ResultFlags};
+use super::flags::{CaptureFlag, ReadingFlags};
+use super::results::{ResultFlags, has_ending, save};
 use super::wording::{put_flags, with_flags};
 use super::{ThresholdPassed, UsageError, console, is_closed_pipe};
-use crate::analysis::Outcome;
 use crate::analysis::diff::{self, DiffQuery, DiffResult, Verdict};
 use crate::dataset::{Dataset, Selection, Settings};
 use crate::model::NumberSet;
-use crate::output::{OutputFile, Sink, guard};
 use crate::render::diff::notices_of;
 use crate::render::report::diff_page;
-use crate::render::{csv, terminal, write_json};
+use crate::render::terminal;
 use crate::text::percent;
+
+const ROWS_ON_A_PAGE: usize = 8;
 
 /// Say whether steps got slower or faster between two recordings, and where
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(
+    after_help = "Tables: changes, phases, operators, kernels, modules\nWith -o, any name but .json, .csv and .txt gets an HTML page.\n\nExamples:
   tracebraid diff main/ branch/
   tracebraid diff main/ branch/ --fail-above 10% -o diff.html
-  tracebraid diff traces/ traces/ --before-runs 0 --after-runs 1")]
+  tracebraid diff traces/ traces/ --before-runs 0 --after-runs 1"
+)]
 pub struct Diff {
     /// A file, a folder or a quoted glob
     before: PathBuf,
@@ -31,20 +33,9 @@ pub struct Diff {
     after: PathBuf,
     #[command(flatten)]
     result: ResultFlags,
-    /// Which table --csv prints
-    #[arg(long, default_value = "changes", requires = "csv")]
-    table: TableFlag,
-    /// How many operators, kernels and modules are shown to people
-    #[arg(long, value_name = "N", default_value = "8")]
-    top: NonZeroUsize,
     /// Exit with 3 if steps are slower by more than this, and beyond noise
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     fail_above: Option<f64>,
-    /// Write an HTML page to this file too; - prints it in place of the text
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    replace: ForceFlag,
     #[command(flatten)]
     captures: CaptureFlag,
     #[command(flatten)]
@@ -53,27 +44,29 @@ pub struct Diff {
     #[arg(long, value_name = "LIST", help_heading = "Cuts")]
     steps: Option<NumberSet>,
     /// Keep only these runs of BEFORE
-    #[arg(long, alias = "before-run", value_name = "LIST", help_heading = "Cuts")]
+    #[arg(
+        long,
+        alias = "before-run",
+        value_name = "LIST",
+        help_heading = "Cuts",
+        hide_short_help = true
+    )]
     before_runs: Option<NumberSet>,
     /// Keep only these runs of AFTER
-    #[arg(long, alias = "after-run", value_name = "LIST", help_heading = "Cuts")]
+    #[arg(
+        long,
+        alias = "after-run",
+        value_name = "LIST",
+        help_heading = "Cuts",
+        hide_short_help = true
+    )]
     after_runs: Option<NumberSet>,
     /// Keep only these steps of BEFORE
-    #[arg(long, value_name = "LIST", help_heading = "Cuts")]
+    #[arg(long, value_name = "LIST", help_heading = "Cuts", hide_short_help = true)]
     before_steps: Option<NumberSet>,
     /// Keep only these steps of AFTER
-    #[arg(long, value_name = "LIST", help_heading = "Cuts")]
+    #[arg(long, value_name = "LIST", help_heading = "Cuts", hide_short_help = true)]
     after_steps: Option<NumberSet>,
-}
-
-/// In the order of the result's tables.
-#[derive(Clone, Copy, ValueEnum)]
-enum TableFlag {
-    Changes,
-    Phases,
-    Operators,
-    Kernels,
-    Modules,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -86,7 +79,11 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<()> {
-        let prints_page = self.output.as_deref() == Some(Path::new("-"));
+        let is_page = |path: &&PathBuf| {
+            ![".json", ".csv", ".txt"].iter().any(|ending| has_ending(path, ending))
+        };
+        let page_path = self.result.output.as_ref().filter(is_page);
+        let prints_page = page_path.is_some_and(|path| path == Path::new("-"));
         if prints_page && !self.result.is_for_people() {
             return Err(UsageError("-o - and --json or --csv would both print".into()).into());
         }
@@ -102,20 +99,22 @@ impl Diff {
         let mut result = diff::run(&before, &after, &query)?;
         put_flags(&mut result.findings);
 
-        if let Some(output) = &self.output {
-            let inputs =
-                before.intake.files.iter().chain(&after.intake.files).chain(&query.captures.files);
-            guard::refuse_input(output, inputs)?;
-            guard::refuse_recording(output, self.replace.force)?;
-            let page = diff_page::page(&result, [&before, &after], self.top.get(), with_flags)?;
-            let mut sink = Sink::new(OutputFile::create(output)?)?;
-            sink.write(page.as_bytes())?;
-            sink.finish()?.commit()?;
-            tracing::info!("wrote {}", console::name_and_size(output));
+        let inputs =
+            [&before.intake.files[..], &after.intake.files, &query.captures.files].concat();
+        let mut flags = self.result.clone();
+        if let Some(path) = page_path {
+            let page = diff_page::page(
+                &result,
+                [&before, &after],
+                flags.top.unwrap_or(ROWS_ON_A_PAGE),
+                with_flags,
+            )?;
+            save(path, page.as_bytes(), &inputs, flags.force)?;
+            flags.output = None;
         }
         // A reader that stops early, as `head` does, must not open the gate.
         if !prints_page
-            && let Err(error) = self.print(&result)
+            && let Err(error) = flags.print(&result, &inputs, terminal::diff::write)
             && !is_closed_pipe(&error)
         {
             return Err(error);
@@ -144,18 +143,6 @@ impl Diff {
         let dataset = Dataset::load(&[path.to_owned()], &settings)?;
         console::tell(notices_of(side, &dataset));
         Ok(dataset)
-    }
-
-    fn print(&self, result: &DiffResult) -> anyhow::Result<()> {
-        console::print(|out| {
-            if self.result.json {
-                write_json(result, out)
-            } else if self.result.csv {
-                csv::write_table(&result.tables()[self.table as usize], out)
-            } else {
-                terminal::diff::write(result, self.top.get(), out)
-            }
-        })
     }
 
     fn check_gate(&self, result: &DiffResult) -> anyhow::Result<()> {

@@ -1,6 +1,5 @@
 //! The flags that several commands share. Each means the same wherever it stands.
 
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -9,20 +8,19 @@ use clap::{Args, ValueEnum};
 use regex::Regex;
 
 use super::choices::{AlignFlag, FormatFlag};
-use super::{UsageError, console};
+use super::{UsageError, console, general, slips};
 use crate::analysis::replays::GraphCaptures;
-use crate::analysis::{Outcome, why};
-use crate::dataset::{Dataset, Selection, Settings};
+use crate::analysis::why;
+use crate::dataset::{Dataset, Needs, Selection, Settings};
 use crate::derive::{ManualOffset, StepRule};
 use crate::input::npkit::PRESET_NAMES as NPKIT_PRESETS;
 use crate::input::{EventIds, ReadOptions};
 use crate::model::{Nanos, NumberSet};
 use crate::output::{Cut, Format, WriteSettings};
-use crate::render;
 
 #[derive(Args)]
 pub struct Inputs {
-    /// Files, folders, globs, or - for standard input
+    /// Files, folders, archives, globs, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -32,13 +30,19 @@ pub struct Inputs {
 #[derive(Args)]
 pub struct ReadingFlags {
     /// Start a step at each host event whose name matches; a numeric group numbers it
-    #[arg(long, value_name = "REGEX", help_heading = "Reading")]
+    #[arg(long, value_name = "REGEX", help_heading = "Reading", hide_short_help = true)]
     step_marker: Option<Regex>,
     /// Start a step at every Nth graph launch
-    #[arg(long, value_name = "N", conflicts_with = "step_marker", help_heading = "Reading")]
+    #[arg(
+        long,
+        value_name = "N",
+        conflicts_with = "step_marker",
+        help_heading = "Reading",
+        hide_short_help = true
+    )]
     graph_launches: Option<NonZeroUsize>,
     /// Take NPKit's event ids from this npkit_event.h
-    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    #[arg(long, value_name = "FILE", help_heading = "Reading", hide_short_help = true)]
     npkit_header: Option<PathBuf>,
     /// Take NPKit's event ids from a preset [default: the family that the dump shows]
     #[arg(
@@ -46,24 +50,31 @@ pub struct ReadingFlags {
         value_name = "PRESET",
         conflicts_with = "npkit_header",
         ignore_case = true,
-        help_heading = "Reading"
+        help_heading = "Reading",
+        hide_short_help = true
     )]
     #[arg(value_parser = PossibleValuesParser::new(NPKIT_PRESETS))]
     npkit_ids: Option<String>,
     /// Drop the first N runs of each NPKit GPU buffer
-    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Reading")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        help_heading = "Reading",
+        hide_short_help = true
+    )]
     npkit_warmup: u32,
     /// Fail on any repair or loss
-    #[arg(long, help_heading = "Reading")]
+    #[arg(long, help_heading = "Reading", hide_short_help = true)]
     strict: bool,
     /// Go on without the sources that cannot be read
-    #[arg(long, help_heading = "Reading")]
+    #[arg(long, help_heading = "Reading", hide_short_help = true)]
     keep_going: bool,
     /// Keep only these ranks, such as 0,4-7
     #[arg(long, alias = "rank", value_name = "LIST", help_heading = "Cuts")]
     ranks: Option<NumberSet>,
     /// Keep only these runs, such as 0,2; `info` lists them
-    #[arg(long, alias = "run", value_name = "LIST", help_heading = "Cuts")]
+    #[arg(long, alias = "run", value_name = "LIST", help_heading = "Cuts", hide_short_help = true)]
     runs: Option<NumberSet>,
 }
 
@@ -75,6 +86,7 @@ impl ReadingFlags {
             read: ReadOptions {
                 npkit_ids,
                 npkit_warmup: self.npkit_warmup,
+                budget: general::budget(),
                 ..ReadOptions::default()
             },
             step_rule: (self.step_marker.clone().map(StepRule::Marker))
@@ -99,21 +111,22 @@ pub struct DatasetFlags {
     #[arg(long, value_name = "LIST", help_heading = "Cuts")]
     steps: Option<NumberSet>,
     /// Keep what reaches past this time from the timeline's start, such as 1.5s
-    #[arg(long, value_name = "TIME", help_heading = "Cuts")]
+    #[arg(long, value_name = "TIME", help_heading = "Cuts", hide_short_help = true)]
     from: Option<Nanos>,
     /// Keep what starts before this time from the timeline's start
-    #[arg(long, value_name = "TIME", help_heading = "Cuts")]
+    #[arg(long, value_name = "TIME", help_heading = "Cuts", hide_short_help = true)]
     to: Option<Nanos>,
     /// Bring the clocks together [default: times as recorded]
-    #[arg(long, value_name = "HOW", help_heading = "Clocks")]
+    #[arg(long, value_name = "HOW", help_heading = "Clocks", hide_short_help = true)]
     align: Option<AlignFlag>,
     /// Add to the times of some ranks, a machine or a path glob, such as 4-7=-400us
-    #[arg(long, value_name = "WHICH=TIME", help_heading = "Clocks")]
+    #[arg(long, value_name = "WHICH=TIME", help_heading = "Clocks", hide_short_help = true)]
     offset: Vec<ManualOffset>,
 }
 
 impl DatasetFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
+        slips::check_inputs(&self.inputs.paths)?;
         if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
             return Err(UsageError("--to must be later than --from".into()).into());
         }
@@ -130,6 +143,11 @@ impl DatasetFlags {
         self.load_with(self.settings()?)
     }
 
+    /// The same, keeping only what the command needs.
+    pub fn load_only(&self, needs: Needs) -> anyhow::Result<Dataset> {
+        self.load_with(Settings { needs, ..self.settings()? })
+    }
+
     /// The same, leaving room for the graphs of the critical path if `is_explained`.
     pub fn load_to_explain(&self, is_explained: bool) -> anyhow::Result<Dataset> {
         let answer_share = if is_explained { why::GRAPH_SHARE } else { 0.0 };
@@ -138,6 +156,7 @@ impl DatasetFlags {
 
     fn load_with(&self, settings: Settings) -> anyhow::Result<Dataset> {
         let dataset = Dataset::load(&self.inputs.paths, &settings)?;
+        slips::check_start(self.from, &dataset)?;
         console::tell(dataset.notices());
         Ok(dataset)
     }
@@ -151,14 +170,20 @@ pub struct TimelineFlags {
     /// Leave out Python frames; module calls stay
     #[arg(long, value_name = "WHAT", help_heading = "Cuts")]
     drop: Option<Droppable>,
-    /// Leave out the events of these categories, such as cpu_op,cuda_runtime
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Cuts")]
+    /// Leave out the events of these categories, such as cpu_op; the words of `info` work too
+    #[arg(
+        long,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        help_heading = "Cuts",
+        hide_short_help = true
+    )]
     drop_category: Vec<String>,
     /// Keep only the GPUs' tracks
     #[arg(long, help_heading = "Cuts")]
     gpu_only: bool,
     /// Leave out the events' args
-    #[arg(long, help_heading = "Cuts")]
+    #[arg(long, help_heading = "Cuts", hide_short_help = true)]
     no_args: bool,
     /// The form of the output
     #[arg(long)]
@@ -173,6 +198,10 @@ enum Droppable {
 impl TimelineFlags {
     pub fn paths(&self) -> &[PathBuf] {
         &self.dataset.inputs.paths
+    }
+
+    pub fn names_format(&self) -> bool {
+        self.format.is_some()
     }
 
     /// `format` is the one to use if no flag names another.
@@ -227,33 +256,4 @@ pub struct ForceFlag {
     /// Replace an output even if a profiler wrote it; an input is never replaced
     #[arg(long)]
     pub force: bool,
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct ResultFlags {
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Print CSV
-    #[arg(long, conflicts_with = "json")]
-    pub csv: bool,
-}
-
-impl ResultFlags {
-    pub fn is_for_people(self) -> bool {
-        !self.json && !self.csv
-    }
-
-    /// Prints `result` as JSON, as CSV, or else with `for_people`.
-    pub fn print<T: Outcome>(
-        self,
-        result: &T,
-        for_people: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
-    ) -> anyhow::Result<()> {
-        console::print(|out| match self {
-            Self { json: true, .. } => render::write_json(result, out),
-            Self { csv: true, .. } => render::csv::write_table(&result.tables()[0], out),
-            _ => for_people(result, out),
-        })
-    }
 }

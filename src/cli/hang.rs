@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::console;
-use super::flags::ResultFlags;
+use super::results::ResultFlags;
 use crate::analysis::{Outcome, hang};
 use crate::render::terminal;
 
 /// Name the ranks at the root of a hang, from the dumps of PyTorch's flight recorder
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Tables: roots, stuck, dumps\n\nExamples:
   tracebraid hang dumps/
   tracebraid hang '/tmp/nccl_trace_rank_*' --json")]
 pub struct Hang {
@@ -20,9 +20,6 @@ pub struct Hang {
     dumps: Vec<PathBuf>,
     #[command(flatten)]
     result: ResultFlags,
-    /// How many waits are listed
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
     /// Go on without the dumps that cannot be read
     #[arg(long)]
     keep_going: bool,
@@ -32,6 +29,8 @@ impl Hang {
     pub fn run(self) -> anyhow::Result<()> {
         let result = hang::run(&self.dumps, self.keep_going)?;
         console::tell(result.notices());
-        self.result.print(&result, |result, out| terminal::hang::write(result, self.top, out))
+        let files: Vec<PathBuf> =
+            result.dumps.iter().map(|dump| dump.path.clone().into()).collect();
+        self.result.print(&result, &files, terminal::hang::write)
     }
 }

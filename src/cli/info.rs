@@ -2,7 +2,8 @@
 
 use clap::Args;
 
-use super::flags::{Inputs, ResultFlags};
+use super::flags::Inputs;
+use super::results::ResultFlags;
 use super::wording::put_flags;
 use crate::analysis::info;
 use crate::dataset::Dataset;
@@ -12,7 +13,7 @@ use crate::text::counted;
 /// Say what is in each input, what is wrong with it, and what to do about that
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  tracebraid info traces/\n  tracebraid info killed-job.json.gz --json"
+    after_help = "Tables: sources, runs\n\nExamples:\n  tracebraid info traces/\n  tracebraid info killed-job.json.gz --json"
 )]
 pub struct Info {
     #[command(flatten)]
@@ -23,6 +24,7 @@ pub struct Info {
 
 impl Info {
     pub fn run(self) -> anyhow::Result<()> {
+        super::slips::check_inputs(&self.inputs.paths)?;
         let settings = self.inputs.reading.settings()?;
         let dataset = Dataset::survey(&self.inputs.paths, &settings)?;
         let mut result = info::run(&dataset)?;
@@ -34,7 +36,7 @@ impl Info {
                 put_flags([&mut row.description, &mut row.advice]);
             }
         }
-        self.result.print(&result, terminal::info::write)?;
+        self.result.print(&result, &dataset.intake.files, terminal::info::write)?;
 
         let failures = &dataset.intake.failures;
         match &failures[..] {

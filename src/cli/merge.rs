@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::console;
 use super::flags::{ExplainFlag, ForceFlag, TimelineFlags};
+use super::{console, slips};
 use crate::output::{Format, write_timeline};
 
 /// Put all inputs on one timeline
@@ -28,6 +28,9 @@ pub struct Merge {
 
 impl Merge {
     pub fn run(self) -> anyhow::Result<()> {
+        if !self.timeline.names_format() {
+            slips::check_timeline_name(&self.output)?;
+        }
         let settings =
             self.timeline.write_settings(Format::for_path(&self.output), self.replace.force);
         let settings = self.explanation.apply(settings);

@@ -8,6 +8,7 @@ mod convert;
 mod diff;
 mod export;
 mod flags;
+mod general;
 mod hang;
 mod info;
 mod layers;
@@ -17,6 +18,8 @@ mod open;
 mod ops;
 mod paddle;
 mod report;
+mod results;
+mod slips;
 mod steps;
 mod viewer;
 mod why;
@@ -24,41 +27,33 @@ mod wording;
 
 use std::ffi::OsString;
 use std::io;
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Error;
 
-/// Merges and analyses Kineto traces, NPKit dumps and Paddle logs, for Perfetto.
+/// Says what slows a distributed ML job, and merges its traces for Perfetto.
 #[derive(Parser)]
 #[command(name = "tracebraid", version, max_term_width = 100)]
 #[command(
-    after_help = "Examples:\n  tracebraid merge traces/ -o job.pftrace\n  tracebraid why traces/\n  tracebraid report traces/ -o report.html"
+    after_help = "Examples:\n  tracebraid why traces/\n  tracebraid merge traces/ -o job.pftrace\n  tracebraid report traces/ -o report.html"
 )]
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Threads to use [default: one for each core]
-    #[arg(long, global = true, value_name = "N", help_heading = "General")]
-    threads: Option<NonZeroUsize>,
-    /// Say more on stderr
-    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "General")]
-    verbose: u8,
-    /// Say nothing on stderr but errors
-    #[arg(short, long, global = true, conflicts_with = "verbose", help_heading = "General")]
-    quiet: bool,
+    #[command(flatten)]
+    general: general::General,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Why(why::Why),
     Merge(merge::Merge),
     Convert(convert::Convert),
     Open(open::Open),
     Export(export::Export),
     Info(info::Info),
-    Why(why::Why),
     Ops(ops::Ops),
     Diff(diff::Diff),
     Hang(hang::Hang),
@@ -98,14 +93,22 @@ struct ThresholdPassed(String);
 /// assert_eq!(status, std::process::ExitCode::SUCCESS);
 /// ```
 pub fn run_cli(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
+        Err(message)
+            if message.kind() == clap::error::ErrorKind::InvalidSubcommand
+                && let Some(advice) = slips::missing_command(&args) =>
+        {
+            console::start(0, false);
+            tracing::error!("{advice}");
+            return ExitCode::from(2);
+        }
         Err(message) => {
             let _ = message.print();
             return ExitCode::from(if message.use_stderr() { 2 } else { 0 });
         }
     };
-    console::start(cli.verbose, cli.quiet);
     let outcome = cli.run();
     console::clear_progress_bar();
     match outcome {
@@ -133,10 +136,7 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 impl Cli {
     fn run(self) -> anyhow::Result<()> {
-        console::clean_up_on_signals()?;
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.threads.map_or(0, NonZeroUsize::get))
-            .build()?;
+        let pool = self.general.set_up()?;
         pool.install(|| match self.command {
             Command::Merge(command) => command.run(),
             Command::Convert(command) => command.run(),

@@ -44,7 +44,12 @@ pub struct Npkit {
 impl Npkit {
     pub fn run(self) -> anyhow::Result<()> {
         let npkit_ids = self.header.as_deref().map(EventIds::from_header).transpose()?;
-        let read = ReadOptions { npkit_ids, npkit_warmup: self.warmup, ..ReadOptions::default() };
+        let read = ReadOptions {
+            npkit_ids,
+            npkit_warmup: self.warmup,
+            npkit_short_args: true,
+            ..ReadOptions::default()
+        };
         let settings = Settings {
             read,
             strict: self.strict,

@@ -45,7 +45,7 @@ impl Open {
         let viewer = Viewer::bind(self.port)
             .with_context(|| format!("cannot listen on 127.0.0.1:{}", self.port))?;
         let dataset = self.timeline.dataset.load_to_explain(self.explanation.explain)?;
-        let folder = std::env::temp_dir();
+        let folder = tempfile::env::temp_dir();
         // It has no name, so nothing is left behind however the process ends.
         let trace = tempfile::tempfile().in_file(&folder)?;
         let file = OutputFile::direct(trace.try_clone()?, &folder.join("timeline"));

@@ -1,66 +1,38 @@
 //! `ops`: what each operator costs.
 
-use std::num::NonZeroUsize;
-
 use clap::{Args, ValueEnum};
-use regex::Regex;
 
 use super::choices::{ByFlag, SortFlag};
-use super::console;
-use super::flags::{CaptureFlag, DatasetFlags, ResultFlags};
+use super::flags::{CaptureFlag, DatasetFlags};
+use super::results::ResultFlags;
 use super::wording::put_flags;
-use crate::analysis::Outcome;
 use crate::analysis::ops::{self, OpsQuery};
 use crate::render::terminal::ops as terminal;
-use crate::render::{csv, write_json};
-
-/// How many rows a person is shown unless told otherwise.
-const SHOWN_ROWS: usize = 20;
 
 /// Show what each operator costs on the GPU and the CPU, with rates and memory
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(
+    after_help = "Tables: operators, kernels, memory\nOrders: gpu, total-gpu, self-cpu, total-cpu, calls, flops, or any column\n\nExamples:
   tracebraid ops traces/
   tracebraid ops trace.json.gz --by shapes --name 'mm$' --table kernels
-  tracebraid ops vllm.json.gz --graph-captures capture_traces/")]
+  tracebraid ops vllm.json.gz --graph-captures capture_traces/"
+)]
 pub struct Ops {
     #[command(flatten)]
     result: ResultFlags,
     /// What a row is of
     #[arg(long, visible_alias = "group-by", value_name = "WHAT", default_value = "operator")]
     by: ByFlag,
-    /// What rows are ordered by, the largest first
-    #[arg(long, value_name = "WHAT", default_value = "gpu")]
-    sort: SortFlag,
-    /// Keep only the rows whose name matches
-    #[arg(long, value_name = "REGEX")]
-    name: Option<Regex>,
-    /// Keep only the first N rows [default: 20; all in JSON and CSV]
-    #[arg(long, value_name = "N")]
-    top: Option<NonZeroUsize>,
-    /// Which table to print
-    #[arg(long, default_value = "operators")]
-    table: TableFlag,
     /// The device's peak for the types in use [default: its datasheet's, for 16-bit floats]
-    #[arg(long, value_name = "TFLOP/S", value_parser = positive)]
+    #[arg(long, value_name = "TFLOP/S", value_parser = positive, hide_short_help = true)]
     peak_tflops: Option<f64>,
     /// The peak of the device's memory [default: its datasheet's]
-    #[arg(long, value_name = "GB/S", value_parser = positive)]
+    #[arg(long, value_name = "GB/S", value_parser = positive, hide_short_help = true)]
     peak_gb_per_s: Option<f64>,
     #[command(flatten)]
     captures: CaptureFlag,
     #[command(flatten)]
     dataset: DatasetFlags,
-}
-
-/// In the order of the result's tables.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum TableFlag {
-    Operators,
-    /// Each operator, opened to its kernels
-    Kernels,
-    /// Each device's peak, and what holds it
-    Memory,
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
@@ -72,28 +44,43 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 impl Ops {
     pub fn run(self) -> anyhow::Result<()> {
-        let query = self.query()?;
-        let mut result = ops::run(&self.dataset.load()?, &query)?;
+        let mut query = self.query()?;
+        let mut flags = self.result;
+        // The analysis chooses the operators itself where it can, so that JSON has the same ones.
+        query.name = flags.name.take();
+        if let Some(Ok(order)) = flags.sort.as_ref().map(|word| SortFlag::from_str(word, true)) {
+            query.sort_by = order.into();
+            flags.sort = None;
+        }
+        if flags.sort.is_none() && !flags.is_for_people() {
+            query.top = flags.top.take();
+        }
+        let dataset = self.dataset.load()?;
+        let mut result = ops::run(&dataset, &query)?;
         put_flags(&mut result.findings);
-        if self.table == TableFlag::Memory && result.memory.is_empty() {
+        let shows_memory = flags.is_table("memory");
+        if shows_memory && result.memory.is_empty() {
             anyhow::bail!("no allocations were recorded; profile_memory=True gives them");
         }
-        if self.result.csv {
+        if flags.is_csv() {
             for finding in &result.findings {
                 tracing::info!("{finding}");
             }
         }
-        console::print(|out| {
-            if self.result.json {
-                return write_json(&result, out);
-            }
-            if self.result.csv {
-                return csv::write_table(&result.tables()[self.table as usize], out);
-            }
-            terminal::write_findings(&result, out)?;
-            match self.table {
-                TableFlag::Memory => terminal::write_memory(&result, out),
-                table => terminal::write_operators(&result, table == TableFlag::Kernels, out),
+        let with_kernels = flags.is_table("kernels");
+        if flags.is_for_people()
+            && flags.sort.is_none()
+            && (shows_memory || with_kernels || flags.is_table("operators"))
+        {
+            flags.table = None;
+        }
+        let inputs = [&dataset.intake.files[..], &query.captures.files].concat();
+        flags.print(&result, &inputs, |result, screen| {
+            screen.sentences(&result.findings)?;
+            if shows_memory {
+                terminal::write_memory(result, screen)
+            } else {
+                terminal::write_operators(result, with_kernels, screen)
             }
         })
     }
@@ -101,15 +88,10 @@ impl Ops {
     fn query(&self) -> anyhow::Result<OpsQuery> {
         Ok(OpsQuery {
             group_by: self.by.into(),
-            sort_by: self.sort.into(),
-            name: self.name.clone(),
-            top: self
-                .top
-                .map(NonZeroUsize::get)
-                .or(self.result.is_for_people().then_some(SHOWN_ROWS)),
             peak_tflops: self.peak_tflops,
             peak_gb_per_s: self.peak_gb_per_s,
             captures: self.captures.load()?,
+            ..OpsQuery::default()
         })
     }
 }

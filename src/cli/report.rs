@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::console;
 use super::flags::{DatasetFlags, ForceFlag};
+use super::results::save;
 use super::steps::StepFlags;
 use super::wording::with_flags;
 use crate::analysis::report::{self, ReportQuery};
-use crate::output::{OutputFile, Sink, guard};
 use crate::render;
 
 /// Write one self-contained HTML page of findings and charts
@@ -43,15 +42,8 @@ impl Report {
             event: self.event,
         };
         let dataset = self.dataset.load_to_explain(true)?;
-        let inputs = dataset.intake.files.iter().chain([&self.categories.rules]);
-        guard::refuse_input(&self.output, inputs)?;
-        guard::refuse_recording(&self.output, self.replace.force)?;
-        let mut sink = Sink::new(OutputFile::create(&self.output)?)?;
-
         let page = render::report::page(&report::run(&dataset, &query)?, &dataset, with_flags)?;
-        sink.write(page.as_bytes())?;
-        sink.finish()?.commit()?;
-        tracing::info!("wrote {}", console::name_and_size(&self.output));
-        Ok(())
+        let inputs = [&dataset.intake.files[..], &[self.categories.rules]].concat();
+        save(&self.output, page.as_bytes(), &inputs, self.replace.force)
     }
 }

@@ -5,17 +5,19 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::choices::Assign;
-use super::flags::{DatasetFlags, ResultFlags};
+use super::flags::DatasetFlags;
+use super::results::ResultFlags;
 use super::wording::put_flags;
 use super::{UsageError, console};
 use crate::analysis::Outcome;
 use crate::analysis::rules::Rules;
 use crate::analysis::steps::{self, StepsQuery};
+use crate::dataset::Needs;
 use crate::render::terminal;
 
 /// Show where each step's time goes
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Tables: steps, gpu, kernels, categories\n\nExamples:
   tracebraid steps traces/
   tracebraid steps decode.json.gz --graph-launches 2 --assign start --trim --rules moe-decode --sequence 3
   tracebraid steps traces/ --rules my-rules.toml --csv")]
@@ -27,9 +29,6 @@ pub struct Steps {
     /// List the kernels of the Nth analysed step, from 0
     #[arg(long, value_name = "N")]
     sequence: Option<usize>,
-    /// How many top kernels to list
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
     #[command(flatten)]
     dataset: DatasetFlags,
 }
@@ -72,16 +71,23 @@ fn read_rules(name: &Path) -> anyhow::Result<Rules> {
 
 impl Steps {
     pub fn run(self) -> anyhow::Result<()> {
-        let query =
-            StepsQuery { sequence: self.sequence, top: self.top, ..self.categories.query()? };
-        let mut result = steps::run(&self.dataset.load()?, &query)?;
+        let mut query = StepsQuery { sequence: self.sequence, ..self.categories.query()? };
+        // A table is cut after it has been searched and ordered.
+        query.top = if self.result.is_table("kernels") {
+            usize::MAX
+        } else {
+            self.result.top.unwrap_or(query.top)
+        };
+        let dataset = self.dataset.load_only(Needs::Times)?;
+        let mut result = steps::run(&dataset, &query)?;
         put_flags(result.sources.iter_mut().flat_map(|source| &mut source.missing));
-        if self.result.is_for_people() {
-            // The tables themselves say what each source lacks.
+        if self.result.is_for_people() && !self.result.wants_table() {
+            // The text itself says what each source lacks.
             console::tell(steps::about_bubbles(&result.sources, result.is_subset));
         } else {
             console::tell(result.notices());
         }
-        self.result.print(&result, terminal::steps::write)
+        let inputs = [&dataset.intake.files[..], &[self.categories.rules]].concat();
+        self.result.print(&result, &inputs, terminal::steps::write)
     }
 }

@@ -2,13 +2,14 @@
 
 use clap::Args;
 
-use super::flags::{DatasetFlags, ResultFlags};
+use super::flags::DatasetFlags;
+use super::results::ResultFlags;
 use crate::analysis::why;
 use crate::render::terminal;
 
 /// Follow the critical path across ranks, and name and price what slows the steps
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Tables: causes, path, idle\n\nExamples:
   tracebraid why traces/
   tracebraid why traces/ --steps 551 --json
   tracebraid open traces/ --explain")]
@@ -21,7 +22,7 @@ pub struct Why {
 
 impl Why {
     pub fn run(self) -> anyhow::Result<()> {
-        let result = why::run(&self.dataset.load_to_explain(true)?)?;
-        self.result.print(&result, terminal::why::write)
+        let dataset = self.dataset.load_to_explain(true)?;
+        self.result.print(&why::run(&dataset)?, &dataset.intake.files, terminal::why::write)
     }
 }

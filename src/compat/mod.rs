@@ -4,6 +4,7 @@ mod npkit_files;
 mod paddle_files;
 mod paddle_logs;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use paddle_logs::LogChoice;
@@ -37,6 +38,10 @@ pub fn run_paddle_script(
     let windows = derive::step_windows(&dataset.sources, |_| true);
     let layouts: Vec<Layout> =
         traces.iter().map(|trace| Layout::new(trace, &[])).collect::<Result<_>>()?;
+    let mut runs_of: HashMap<&PathBuf, Vec<(&Trace, &Layout)>> = HashMap::new();
+    for (trace, layout) in traces.iter().zip(&layouts) {
+        runs_of.entry(&trace.source.path).or_default().push((trace, layout));
+    }
     let no_jobs = Trace::default();
     let width = logs.iter().map(|log| log.position + 1).max().unwrap_or(0);
     let mut rows = Vec::new();
@@ -50,10 +55,8 @@ pub fn run_paddle_script(
         };
         rows.push(empty);
         // All runs of a log share its row.
-        for (trace, layout) in traces.iter().zip(&layouts) {
-            if trace.source.path == log.path {
-                rows.push(PaddleRow { trace, lanes: &layout.lanes[0], ..empty });
-            }
+        for &(trace, layout) in runs_of.get(&log.path).into_iter().flatten() {
+            rows.push(PaddleRow { trace, lanes: &layout.lanes[0], ..empty });
         }
     }
     let write = |name: &str, style| {

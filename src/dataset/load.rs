@@ -6,14 +6,18 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::store::{Parked, Store};
-use super::{Intake, Settings, Stage, WAVE_BYTES, split_into_waves};
+use super::{Intake, Needs, Settings, Stage, split_into_waves};
+use crate::budget;
 use crate::derive::{self, Matching};
 use crate::error::{Error, Result};
 use crate::input::{Discovery, Item, Skipped};
-use crate::model::{Notice, NoticeKind, NumberSet, Summary, Trace};
+use crate::model::{
+    ArgStore, Args, Collective, Kind, Notice, NoticeKind, NumberSet, Slice, Summary, Trace,
+};
+use crate::text::{or_dash, size};
 
-/// The memory for sources that wait, unless the settings give another figure.
-const HELD_BYTES: usize = 180 << 20;
+/// Less than this in a temporary folder is not worth a word, even if it takes memory.
+const MUCH_SPILLED: usize = 256 << 20;
 
 /// A dataset in the making: its sources are read, and not yet placed in time.
 pub struct Loader {
@@ -58,6 +62,7 @@ impl Loader {
             }
         }
 
+        settings.observer.meter(&mut wanted);
         let mut read = read_items(&wanted, settings, &mut intake)?;
         drop_copies(&mut read, &mut intake);
         derive::settle_ranks(
@@ -66,6 +71,11 @@ impl Loader {
             intake.failures.iter().filter_map(Error::path).collect(),
         );
         if let Some(ranks) = &settings.ranks {
+            let mut all = unread_ranks;
+            all.extend(read.iter().filter_map(|source| source.summary.source.rank));
+            all.sort_unstable();
+            intake.all_ranks =
+                (!all.is_empty()).then(|| NumberSet::of(all.into_iter().map(u64::from)));
             read.retain(|source| {
                 source.summary.source.rank.is_some_and(|rank| ranks.contains(rank))
             });
@@ -92,7 +102,7 @@ impl Loader {
         if let Some(empty) = self.intake.skipped.iter().find(|skipped| skipped.is_notable) {
             return Error::new(empty.reason.clone()).in_file(&empty.path);
         }
-        nothing_found(inputs, settings.ranks.as_ref())
+        nothing_found(inputs, settings.ranks.as_ref().zip(self.intake.all_ranks.as_ref()))
     }
 
     pub(super) fn warn_of_missing_ranks(&mut self, settings: &Settings) {
@@ -102,7 +112,10 @@ impl Loader {
             let mut present: Vec<u64> = ranks.map(u64::from).collect();
             present.sort_unstable();
             if let Some(unmet) = wanted.unmet_by(&present) {
-                let text = format!("Options::ranks: there is no rank {unmet}");
+                let all = or_dash(self.intake.all_ranks.as_ref());
+                let text = format!(
+                    "Options::ranks: there is no rank {unmet}; the inputs have ranks {all}"
+                );
                 warnings.push(Notice::warning(NoticeKind::Selection, text));
             }
             return;
@@ -166,14 +179,18 @@ fn settle_runs(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Int
 /// Reads the items a wave at a time, and parks what they hold.
 fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Result<Vec<ReadSource>> {
     // Sources that may all stay in memory afterward may as well be read together.
-    let room = WAVE_BYTES.max(settings.held_bytes.unwrap_or(0));
+    let budget = settings.read.budget;
+    let room = budget.wave().max(settings.held_bytes.unwrap_or(0));
     let waves = split_into_waves(items.iter().map(|item| item.weight), room);
     // What is in memory all at once anyway gains nothing from a trip to the disk.
     let default_budget = if waves.len() == 1 {
         usize::MAX
     } else {
         let all: f64 = items.iter().map(|item| item.weight as f64).sum();
-        HELD_BYTES.saturating_sub((all * settings.answer_share) as usize)
+        // What is left of a source for a narrow question is small beside its summary.
+        let held =
+            if settings.needs == Needs::Everything { budget.held() } else { budget.held() / 2 };
+        held.saturating_sub((all * settings.answer_share) as usize)
     };
     let store = Store::new(settings.held_bytes.unwrap_or(default_budget));
     let counter = settings.observer.begin(Stage::Reading, items.len())?;
@@ -196,6 +213,15 @@ fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Resul
                 Outcome::Unreadable(error) => return Err(error),
             }
         }
+    }
+    let folder = tempfile::env::temp_dir();
+    if store.bytes_in_files() > MUCH_SPILLED && budget::is_in_memory(&folder) {
+        let text = format!(
+            "{} of sources wait in {}, which is kept in memory; set TMPDIR, or pass --temp-dir, to use a disk",
+            size(store.bytes_in_files() as u64),
+            folder.display()
+        );
+        intake.warnings.push(Notice::warning(NoticeKind::Output, text));
     }
     Ok(read)
 }
@@ -220,9 +246,27 @@ fn read_item(item: &Item, settings: &Settings, store: &Store) -> Result<Outcome>
             summary.slices,
             summary.steps.len()
         );
+        drop_unneeded(&mut trace, settings.needs);
+        store.charge(summary.collectives.len() * size_of::<Collective>());
         sources.push(ReadSource { summary, parked: store.park(trace)? });
     }
     Ok(Outcome::Sources(sources))
+}
+
+fn drop_unneeded(trace: &mut Trace, needs: Needs) {
+    match needs {
+        Needs::Everything => {}
+        Needs::Times => {
+            trace.args = ArgStore::default();
+            let is_frame = |slice: &Slice| matches!(slice.kind, Kind::Python | Kind::Module);
+            if trace.slices().any(is_frame) {
+                trace.retain(|_, slice| !is_frame(slice));
+            }
+            trace.slices_mut().for_each(|slice| slice.args = Args::NONE);
+            trace.tracks.iter_mut().for_each(|track| track.slices.shrink_to_fit());
+        }
+        Needs::Summaries => *trace = Trace { source: trace.source.clone(), ..Trace::default() },
+    }
 }
 
 fn damage_under_strict(trace: &Trace, settings: &Settings) -> Option<Error> {
@@ -281,9 +325,12 @@ fn drop_empty(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Inta
     Ok(())
 }
 
-pub fn nothing_found(inputs: &[PathBuf], ranks: Option<&NumberSet>) -> Error {
+/// `ranks` is those that were wanted, and those that are there.
+pub fn nothing_found(inputs: &[PathBuf], ranks: Option<(&NumberSet, &NumberSet)>) -> Error {
     let error = match ranks {
-        Some(ranks) => Error::request(format!("no trace of rank {ranks} was found")),
+        Some((wanted, all)) => Error::request(format!(
+            "no trace of rank {wanted} was found; the inputs have ranks {all}"
+        )),
         None => Error::new(
             "no trace was found: no Chrome JSON, Paddle workerlog, NPKit dump, Nsight Systems export or output of rocprofv3",
         ),

@@ -20,8 +20,9 @@ pub use load::{Loader, nothing_found};
 pub use place::Align;
 pub use progress::{Observer, Progress, Stage};
 pub use scope::{Scope, Selection, View};
-pub use waves::{WAVE_BYTES, split_into_waves};
+pub use waves::split_into_waves;
 
+use crate::budget::Budget;
 use crate::derive::{Estimate, ManualOffset, Matching, StepRule, sources_by_run};
 use crate::error::{Error, Result};
 use crate::input::{self, ReadOptions, Skipped};
@@ -47,7 +48,19 @@ pub struct Settings {
     pub held_bytes: Option<usize>,
     /// The share of the sources' size that the question will keep for itself. So much less is held.
     pub answer_share: f64,
+    pub needs: Needs,
     pub observer: Observer,
+}
+
+/// What the one question that will be asked looks at. The rest is dropped as each source is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Needs {
+    #[default]
+    Everything,
+    /// No args and no Python frames.
+    Times,
+    /// No events at all.
+    Summaries,
 }
 
 impl Settings {
@@ -75,6 +88,7 @@ pub struct Dataset {
     /// The events of each of `sources`.
     parked: Vec<Parked>,
     observer: Observer,
+    budget: Budget,
 }
 
 /// What happened while the inputs were read.
@@ -91,6 +105,8 @@ pub struct Intake {
     pub estimates: Option<Vec<Estimate>>,
     /// Some sources were left out on purpose.
     pub is_subset: bool,
+    /// If some ranks were chosen, all that there were.
+    pub all_ranks: Option<NumberSet>,
 }
 
 impl Dataset {

@@ -65,6 +65,7 @@ impl Loader {
             intake: Arc::new(self.intake),
             parked: self.parked,
             observer: settings.observer.clone(),
+            budget: settings.read.budget,
         }
     }
 

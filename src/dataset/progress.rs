@@ -3,10 +3,12 @@
 use std::fmt;
 use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::input::{Item, Meter};
 
 /// How far one stage of the work is. See [`Options::on_progress`](crate::Options::on_progress).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,11 @@ type Callback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 
 /// The caller's callback, if there is one. It must not cost the options their unwind safety.
 #[derive(Clone, Default)]
-pub struct Observer(Option<Arc<AssertUnwindSafe<Box<Callback>>>>);
+pub struct Observer {
+    callback: Option<Arc<AssertUnwindSafe<Box<Callback>>>>,
+    /// At each read it is told the size of all inputs, the file, and the bytes that came.
+    pub on_reading: Option<fn(u64, &Path, usize)>,
+}
 
 /// Counts one stage, from any thread.
 pub struct Counter<'a> {
@@ -46,7 +52,16 @@ pub struct Counter<'a> {
 
 impl Observer {
     pub fn new(callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(AssertUnwindSafe(Box::new(callback)))))
+        Self { callback: Some(Arc::new(AssertUnwindSafe(Box::new(callback)))), on_reading: None }
+    }
+
+    pub fn meter(&self, items: &mut [Item]) {
+        let Some(on_reading) = self.on_reading else { return };
+        let total: u64 = items.iter().map(Item::size).sum();
+        let meter: Meter = Arc::new(move |path, bytes| on_reading(total, path, bytes));
+        for item in items {
+            item.attach(&meter);
+        }
     }
 
     pub fn begin(&self, stage: Stage, total: usize) -> Result<Counter<'_>> {
@@ -55,7 +70,7 @@ impl Observer {
     }
 
     fn report(&self, progress: Progress) -> Result<()> {
-        match &self.0 {
+        match &self.callback {
             Some(callback) if (callback.0)(progress).is_break() => {
                 Err(Error::of_kind(ErrorKind::Cancelled, "the work was cancelled"))
             }

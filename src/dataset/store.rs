@@ -22,6 +22,8 @@ pub struct Store {
     budget: usize,
     held: AtomicUsize,
     spilled: AtomicUsize,
+    /// Of args that went to files of their own as they were read.
+    paged: AtomicUsize,
     /// The files that have room and that no thread is writing to.
     open_files: Mutex<Vec<SpillFile>>,
 }
@@ -45,15 +47,32 @@ struct Spilled {
 
 impl Store {
     pub fn new(budget: usize) -> Self {
-        Self { budget, held: 0.into(), spilled: 0.into(), open_files: Mutex::default() }
+        Self {
+            budget,
+            held: 0.into(),
+            spilled: 0.into(),
+            paged: 0.into(),
+            open_files: Mutex::default(),
+        }
+    }
+
+    /// Counts memory that something other than events takes for good.
+    pub fn charge(&self, bytes: usize) {
+        self.held.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn bytes_in_files(&self) -> usize {
+        self.spilled.load(Ordering::Relaxed) + self.paged.load(Ordering::Relaxed)
     }
 
     pub fn park(&self, mut trace: Trace) -> Result<Parked> {
+        trace.args.release();
+        self.paged.fetch_add(trace.args.paged_bytes(), Ordering::Relaxed);
         let weight = trace.heap_bytes();
         let reserve = |held: usize| (held + weight <= self.budget).then_some(held + weight);
         let fits = self.held.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok();
         let mut spilled = None;
-        if !fits {
+        if !fits && trace.slice_count() > 0 {
             spilled =
                 Some(Arc::new(self.spill(&mut trace, weight).map_err(Error::of_temporary_file)?));
         }

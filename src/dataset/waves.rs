@@ -10,9 +10,6 @@ use super::{Dataset, Stage, View};
 use crate::error::Result;
 use crate::model::{Summary, Trace};
 
-/// The memory for the sources that are being worked on at one time.
-pub const WAVE_BYTES: usize = 120 << 20;
-
 /// A source that is the taker's own, with what was worked out for it.
 pub struct Prepared<T> {
     /// Its place among the dataset's sources.
@@ -48,11 +45,12 @@ impl Dataset {
     ) -> Result<()> {
         let counter = self.observer.begin(Stage::Processing, chosen.len())?;
         let weights = chosen.iter().map(|&index| self.parked[index].weight());
-        for wave in split_into_waves(weights, WAVE_BYTES) {
+        for wave in split_into_waves(weights, self.budget.wave()) {
             // Each source is a task of its own, since their sizes differ widely.
             let outcomes = chosen[wave].par_iter().with_max_len(1).map(|&index| {
                 let trace = revive(self.parked[index].clone(), &self.sources[index])?;
                 let result = analyse(index, View { trace: &trace, scope: &self.scope })?;
+                trace.args.release();
                 counter.advance()?;
                 Ok(result)
             });
@@ -70,14 +68,13 @@ impl Dataset {
         sources.map(|(parked, summary)| revive(parked.clone(), summary)).collect()
     }
 
-    /// Hands the sources over for a writer to change, in waves of `room` bytes. `prepare` sees a
+    /// Hands the sources over for a writer to change, in waves. `prepare` sees a
     /// wave's sources in parallel, each with its place, and then `consume` gets the wave.
     ///
     /// If no clone of the dataset is left, nothing is copied, and each source is freed once it has
     /// been consumed. Otherwise the writer gets copies, and the clones see no change.
     pub fn hand_over<T: Send>(
         self,
-        room: usize,
         prepare: impl Fn(usize, &mut Trace) -> Result<T> + Sync,
         mut consume: impl FnMut(Vec<Prepared<T>>) -> Result<()> + Send,
     ) -> Result<()> {
@@ -92,12 +89,13 @@ impl Dataset {
         let mut waiting = self.parked.into_iter().enumerate();
 
         // While one wave is consumed the next is prepared, provided that both fit in memory.
-        // `room` sizes one wave, and `WAVE_BYTES` is the limit for two together.
+        // A file is written by one thread, so the others need that next wave to work on.
+        let room = self.budget.wave();
         let mut ready = Vec::new();
         let mut ready_bytes = 0;
-        for wave in split_into_waves(weights.iter().copied(), room) {
+        for wave in split_into_waves(weights.iter().copied(), room / 2) {
             let bytes: usize = weights[wave.clone()].iter().sum();
-            if ready_bytes + bytes > WAVE_BYTES && !ready.is_empty() {
+            if ready_bytes + bytes > room && !ready.is_empty() {
                 consume(std::mem::take(&mut ready))?;
             }
             let next: Vec<(usize, Parked)> = waiting.by_ref().take(wave.len()).collect();
@@ -153,6 +151,7 @@ pub fn split_into_waves(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::budget::Budget;
     use crate::dataset::Settings;
     use crate::error::Error;
 
@@ -161,8 +160,7 @@ mod tests {
         let dataset = Dataset::load(&["examples/paddle".into()], &Settings::default()).unwrap();
         let arrivals = |failing: usize| {
             let mut seen = Vec::new();
-            let result = dataset.clone().hand_over(
-                0,
+            let result = Dataset { budget: Budget::none(), ..dataset.clone() }.hand_over(
                 |_, trace| Ok(trace.source.rank),
                 |wave| {
                     seen.extend(wave.iter().map(|source| (source.index, source.plan.unwrap())));

@@ -12,6 +12,9 @@ const USUAL_END_SKEW: Nanos = Nanos::from_micros(100);
 /// Collectives that merely run at about the same times do not keep ending this close.
 const CLOSE_END_SKEW: Nanos = Nanos::from_micros(25);
 
+/// Over all pairs of clocks. More would take much memory, and make no median better.
+const MOST_ANCHORS: usize = 500_000;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
     /// What to add to the source's times.
@@ -98,6 +101,7 @@ fn links_between(
     clocks: &[usize],
 ) -> HashMap<usize, Vec<Link>> {
     let mut pairs: BTreeMap<(usize, usize), Vec<Anchor>> = BTreeMap::new();
+    let most_of_a_pair = (MOST_ANCHORS / sources.len().max(1)).max(256);
     for Match { members, .. } in matches {
         let first = members.iter().min_by_key(|member| clocks[member.source()]);
         let first = first.expect("a match has a member");
@@ -111,7 +115,11 @@ fn links_between(
                 continue;
             }
             let theirs = other.call(sources);
-            pairs.entry(key).or_default().push(Anchor {
+            let anchors = pairs.entry(key).or_default();
+            if anchors.len() == most_of_a_pair {
+                continue;
+            }
+            anchors.push(Anchor {
                 is_all_reduce: ours.kind == CollectiveKind::AllReduce,
                 is_numbered: ours.sequence.is_some(),
                 end_difference: ours.time.end - theirs.time.end,

@@ -118,13 +118,17 @@ pub fn qualify_labels(sources: &mut [Summary]) {
     }
 }
 
-/// By name, else by folder, else by run, else by number.
+/// By name, else by the innermost folder that differs, else by run, else by number.
 fn tell_apart(sources: &[&Source]) -> Vec<String> {
-    let ways: [fn(&Source) -> String; 3] = [
-        Source::name,
-        |source| folder_of(&source.path).file_name().unwrap_or_default().to_string_lossy().into(),
-        |source| format!("run {}", source.run),
-    ];
+    let folder = |source: &Source, level: usize| {
+        source.path.iter().rev().nth(level).unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let differs = |&level: &usize| {
+        sources.iter().any(|source| folder(source, level) != folder(sources[0], level))
+    };
+    let level = (1..sources[0].path.iter().count()).find(differs).unwrap_or(1);
+    let ways: [&dyn Fn(&Source) -> String; 3] =
+        [&Source::name, &|source| folder(source, level), &|source| format!("run {}", source.run)];
     for way in ways {
         let labels: Vec<String> = sources.iter().map(|source| way(source)).collect();
         let distinct: HashSet<&String> = labels.iter().filter(|label| !label.is_empty()).collect();

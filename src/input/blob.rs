@@ -21,6 +21,22 @@ pub struct Blob {
     /// A member's path is that of its archive, followed by its name.
     pub path: PathBuf,
     place: Place,
+    pub meter: Option<Meter>,
+}
+
+/// It is told of each read: the file, and how many of its bytes came, before decompression.
+pub type Meter = Arc<dyn Fn(&Path, usize) + Send + Sync>;
+
+struct Metered {
+    reader: Box<dyn Read + Send>,
+    path: PathBuf,
+    meter: Meter,
+}
+
+impl Read for Metered {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).inspect(|&count| (self.meter)(&self.path, count))
+    }
 }
 
 #[derive(Clone)]
@@ -33,19 +49,19 @@ enum Place {
 
 impl Blob {
     pub fn file(path: &Path) -> Self {
-        Self { path: path.to_owned(), place: Place::Disk }
+        Self { path: path.to_owned(), place: Place::Disk, meter: None }
     }
 
     /// For a path that the user named, which may be `-` or a pipe.
     pub fn named(path: &Path) -> Self {
         if path == Path::new("-") || !path.is_file() {
-            return Self { path: path.to_owned(), place: Place::Pipe(Arc::default()) };
+            return Self { path: path.to_owned(), place: Place::Pipe(Arc::default()), meter: None };
         }
         Self::file(path)
     }
 
     pub fn member(archive: &Arc<Archive>, path: &Path) -> Self {
-        Self { path: path.to_owned(), place: Place::Member(archive.clone()) }
+        Self { path: path.to_owned(), place: Place::Member(archive.clone()), meter: None }
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -158,6 +174,12 @@ impl Blob {
     }
 
     fn raw(&self) -> io::Result<Box<dyn Read + Send>> {
+        let reader = self.unmetered()?;
+        let Some(meter) = self.meter.clone() else { return Ok(reader) };
+        Ok(Box::new(Metered { reader, path: self.path.clone(), meter }))
+    }
+
+    fn unmetered(&self) -> io::Result<Box<dyn Read + Send>> {
         match &self.place {
             Place::Member(archive) => archive.open(&self.path),
             Place::Pipe(_) if self.path == Path::new("-") => Ok(Box::new(io::stdin())),

@@ -8,6 +8,7 @@ use regex::Regex;
 use super::markers;
 use super::npkit::transfer_stem;
 use crate::model::{Kind, Role, Trace};
+use crate::signature::Signature;
 
 /// The libraries, and the operations that serving engines name their own kernels after. DeepEP's
 /// kernels are just `dispatch` and `combine`, so they are known by their namespaces.
@@ -77,6 +78,17 @@ fn role_of(kind: Kind, name: &str) -> Role {
 }
 
 fn kernel_role(name: &str) -> Role {
+    let role = role_in(name);
+    // A kernel is no collective for taking one of a library's types.
+    if role != Role::Plain
+        && let Some(signature) = Signature::of(name)
+    {
+        return role_in(&signature.with_template());
+    }
+    role
+}
+
+fn role_in(name: &str) -> Role {
     if GENERATED.is_match(name) {
         Role::Plain
     } else if COMMUNICATION.is_match(name) {

@@ -29,13 +29,14 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use blob::read_small_text;
+pub use blob::{Meter, read_small_text};
 pub use collectives::find as find_collectives;
 pub use discover::{Discovery, discover};
 pub use listing::{Skipped, natural_order};
 pub use npkit::EventIds;
 pub use recognise::irreplaceable;
 
+use crate::budget::Budget;
 use crate::error::{InFile, Result};
 use crate::model::{Advice, Diagnostics, RankOrigin, Trace};
 use blob::Blob;
@@ -111,6 +112,9 @@ enum Maker {
 pub struct ReadOptions {
     pub npkit_ids: Option<EventIds>,
     pub npkit_warmup: u32,
+    /// NPKit's args are a bare list, for a caller that holds all ranks and writes the keys itself.
+    pub npkit_short_args: bool,
+    pub budget: Budget,
     /// The inputs are traces of the capture of graphs.
     pub of_graph_captures: bool,
     /// The bytes of JSON that one thread parses at a time; results do not depend on it.
@@ -156,6 +160,17 @@ impl Item {
         self.blobs.iter().any(Blob::is_pipe)
     }
 
+    pub fn attach(&mut self, meter: &Meter) {
+        for blob in &mut self.blobs {
+            blob.meter = Some(meter.clone());
+        }
+    }
+
+    /// Of its files as they are; 0 for a pipe.
+    pub fn size(&self) -> u64 {
+        self.blobs.iter().map(Blob::size).sum()
+    }
+
     /// Its files on the disk.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.blobs.iter().map(Blob::outer_path)
@@ -186,6 +201,7 @@ impl Item {
                 trace.source.captured_batch = graphs::batch_size_of_file(self)?;
             }
             trace.diagnostics.absorb(&self.diagnostics);
+            trace.source.records_shapes = torch::starts_with_shapes(trace);
             meaning::assign_roles(trace);
             trace.collectives = collectives::find(trace);
         }

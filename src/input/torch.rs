@@ -69,6 +69,12 @@ pub fn autograd(trace: &Trace, operator: &Slice) -> Option<Autograd> {
     Some(Autograd { sequence, is_backward })
 }
 
+/// A quick look, for advice that every source may need.
+pub fn starts_with_shapes(trace: &Trace) -> bool {
+    let operators = trace.slices().filter(|slice| slice.kind == Kind::Op);
+    operators.take(100).any(|operator| shapes(&trace.args[operator.args]).is_some())
+}
+
 pub fn has_shapes(trace: &Trace) -> bool {
     trace.slices().any(|slice| slice.kind == Kind::Op && shapes(&trace.args[slice.args]).is_some())
 }

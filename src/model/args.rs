@@ -1,8 +1,13 @@
 //! Event args, kept as valid JSON text without whitespace until someone asks for them.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::ops::Index;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+
+use super::paged::Paged;
 
 /// A handle into one [`ArgStore`]: 36 bits of offset, 27 of length and the `unusual` flag.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -39,20 +44,77 @@ impl Args {
 
 #[derive(Clone, Debug, Default)]
 pub struct ArgStore {
+    /// The first `paged_bytes`, if they were too many to stay in memory.
+    paged: Option<Arc<Paged>>,
+    paged_bytes: usize,
+    /// All that follow those.
     pub bytes: Vec<u8>,
 }
 
+/// Moves a store's bytes to a file while a large input is read. Those that were moved cannot be
+/// looked at until [`Self::finish`].
+#[derive(Default)]
+pub struct ArgPager {
+    file: Option<File>,
+}
+
+impl ArgPager {
+    /// Does nothing until `store` first holds more than `limit` bytes.
+    pub fn relieve(&mut self, store: &mut ArgStore, limit: usize) -> io::Result<()> {
+        assert!(store.paged.is_none(), "a store is paged once");
+        let file = match &mut self.file {
+            Some(file) => file,
+            None if store.bytes.len() > limit => self.file.insert(tempfile::tempfile()?),
+            None => return Ok(()),
+        };
+        file.write_all(&store.bytes)?;
+        let moved = store.bytes.len();
+        if store.paged_bytes == 0 {
+            store.bytes = Vec::new();
+        }
+        store.paged_bytes += moved;
+        store.bytes.clear();
+        Ok(())
+    }
+
+    pub fn finish(self, store: &mut ArgStore) -> io::Result<()> {
+        store.paged = self.file.map(Paged::new).transpose()?.map(Arc::new);
+        Ok(())
+    }
+}
+
 impl ArgStore {
+    /// Where the next args will start.
+    pub fn end(&self) -> usize {
+        self.paged_bytes + self.bytes.len()
+    }
+
+    pub fn paged_bytes(&self) -> usize {
+        self.paged_bytes
+    }
+
+    /// Gives back the memory of paged args that were looked at.
+    pub fn release(&self) {
+        if let Some(paged) = &self.paged {
+            paged.release();
+        }
+    }
+
     /// Stores the JSON object that `write` appends.
     pub fn add(&mut self, unusual: bool, write: impl FnOnce(&mut Vec<u8>)) -> Args {
-        let offset = self.bytes.len();
+        let offset = self.end();
         write(&mut self.bytes);
-        Args::new(offset, self.bytes.len() - offset, unusual)
+        Args::new(offset, self.end() - offset, unusual)
     }
 
     /// Begins an object, for a format that has none of its own.
     pub fn write(&mut self) -> ArgWriter<'_> {
-        ArgWriter { start: self.bytes.len(), out: &mut self.bytes, unusual: false }
+        ArgWriter {
+            start: self.bytes.len(),
+            offset: self.end(),
+            out: &mut self.bytes,
+            unusual: false,
+        }
     }
 
     /// One object with the members of both.
@@ -79,7 +141,9 @@ impl ArgStore {
 /// Writes one object. A member without a value is left out. Keys need no escapes.
 pub struct ArgWriter<'a> {
     out: &'a mut Vec<u8>,
+    /// Where the object starts in `out`, and in the whole store.
     start: usize,
+    offset: usize,
     unusual: bool,
 }
 
@@ -129,7 +193,7 @@ impl ArgWriter<'_> {
             return Args::NONE;
         }
         self.out.push(b'}');
-        Args::new(self.start, self.out.len() - self.start, self.unusual)
+        Args::new(self.offset, self.out.len() - self.start, self.unusual)
     }
 
     fn key(&mut self, key: &str) {
@@ -147,7 +211,15 @@ impl ArgWriter<'_> {
 impl Index<Args> for ArgStore {
     type Output = [u8];
 
+    #[inline]
     fn index(&self, args: Args) -> &[u8] {
-        &self.bytes[(args.0 >> OFFSET_SHIFT) as usize..][..args.length()]
+        let offset = (args.0 >> OFFSET_SHIFT) as usize;
+        match (offset.checked_sub(self.paged_bytes), &self.paged) {
+            (Some(start), _) => &self.bytes[start..][..args.length()],
+            _ if args.is_empty() => &[],
+            (None, paged) => {
+                paged.as_ref().expect("the pager has finished").get(offset..offset + args.length())
+            }
+        }
     }
 }

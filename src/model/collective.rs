@@ -1,5 +1,6 @@
 //! One rank's part in a collective operation.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -51,32 +52,54 @@ impl CollectiveKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Group {
     pub name: String,
-    /// The ranks as the trace lists them, which tells equally named groups apart.
-    pub members: String,
+    /// A digest of the ranks as the trace lists them, which tells equally named groups apart.
+    pub members: u64,
     pub size: Option<u32>,
     /// If not, the name is at most a library's, and the members have to be inferred.
     pub is_recorded: bool,
 }
 
+/// All of a job's collectives stay in memory, so what recurs from call to call is shared.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Collective {
     /// Its kernel, or the host event that moved the data.
     pub slice: SliceId,
-    /// The process that holds the slice: one of the source's GPUs, or its CPU.
-    pub device: u32,
-    /// A host thread did the work, as with gloo. Such members leave milliseconds apart.
-    pub is_on_host: bool,
     pub time: Interval,
     /// When the program asked for it, if that was recorded. This decides which step owns it.
     pub launched: Option<Nanos>,
     /// The part of `time` in which the device did no compute and no earlier collective.
     pub exposed: Nanos,
+    pub sequence: Option<u64>,
+    pub operation: Arc<Operation>,
+}
+
+/// What a collective does, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Operation {
+    /// The process that stands for one of the source's GPUs, or for its CPU.
+    pub device: u32,
+    /// A host thread did the work, as with gloo. Such members leave milliseconds apart.
+    pub is_on_host: bool,
     pub kind: CollectiveKind,
     pub group: Arc<Group>,
-    pub sequence: Option<u64>,
     /// The other end of a send or a receive. On the host it counts within the group.
     pub peer: Option<u32>,
     pub size: Size,
+}
+
+impl Deref for Collective {
+    type Target = Operation;
+
+    fn deref(&self) -> &Operation {
+        &self.operation
+    }
+}
+
+impl Collective {
+    /// Its own copy of the operation, to change.
+    pub fn operation_mut(&mut self) -> &mut Operation {
+        Arc::make_mut(&mut self.operation)
+    }
 }
 
 /// How much data a collective was given.

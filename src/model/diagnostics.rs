@@ -127,8 +127,6 @@ problems! {
         "Their ends are probably wrong, so `steps` and `why` end each where the next one starts.";
     NoStepMarker: Odd, "nothing on the host matches the chosen step marker",
         "Check Options::step_marker or Options::graph_launches against the names in the trace.";
-    UnknownCategory: Odd, "WriteOptions::drop_categories names categories that no event has",
-        "A category is an event's `cat`, such as cpu_op or python_function.";
     DroppedJob: Note, "recv_forward and send_backward jobs were dropped",
         "They only wait for a neighbouring stage.";
     IdleProcess: Note, "events of processes without GPU work were left out",

@@ -202,7 +202,7 @@ impl StoredSource {
             steps: trace.steps.iter().map(|step| ManifestStep::new(step, Nanos::ZERO)).collect(),
             processes: trace.processes.clone(),
             tracks: trace.tracks.iter().map(stored_track).collect(),
-            args_bytes: trace.args.bytes.len(),
+            args_bytes: trace.args.end(),
             checksums,
         }
     }

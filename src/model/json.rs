@@ -143,3 +143,25 @@ mod tests {
         assert_eq!(elements(b"[[1,2],[],3]").collect::<Vec<_>>(), [&b"[1,2]"[..], b"[]", b"3"]);
     }
 }
+
+/// An object's members, for looking up several of them at the cost of one walk.
+#[derive(Default)]
+pub struct Object<'a>(Vec<(&'a [u8], &'a [u8])>);
+
+impl<'a> Object<'a> {
+    pub fn new(object: &'a [u8]) -> Self {
+        Self(members(object).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a [u8]> {
+        self.0.iter().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| *value)
+    }
+
+    pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key).filter(|value| *value != b"null").map(text)
+    }
+
+    pub fn number<T: FromStr>(&self, key: &str) -> Option<T> {
+        number(self.get(key)?)
+    }
+}

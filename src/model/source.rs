@@ -33,6 +33,8 @@ pub struct Source {
     pub advice: &'static Advice,
     /// What only its adapter knows to be missing, each as `no WHAT: HOW TO RECORD IT`.
     pub lacks: Vec<String>,
+    /// Its first operators have their shapes.
+    pub records_shapes: bool,
     /// The host waits for its devices in ways that were not recorded.
     pub hides_waits: bool,
     /// For a profiler that tells no rank and names its files after pids. Sources with the same
@@ -149,8 +151,8 @@ impl Summary {
         self.whole_micros &= by.get() % 1000 == 0;
         self.steps.iter_mut().for_each(|step| step.shift(by));
         for call in &mut self.collectives {
-            (call.time, call.launched) =
-                (call.time.shifted(by), call.launched.map(|time| time + by));
+            call.time = call.time.shifted(by);
+            call.launched = call.launched.map(|time| time + by);
         }
     }
 }

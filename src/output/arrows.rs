@@ -25,7 +25,7 @@ impl Arrows {
         let tails = all().map(|(flow, arrow)| ArrowEnd { slice: flow.from, arrow, is_head: false });
         let heads = all().map(|(flow, arrow)| ArrowEnd { slice: flow.to, arrow, is_head: true });
         let mut ends: Vec<ArrowEnd> = tails.chain(heads).collect();
-        ends.sort_by_key(|end| end.slice);
+        ends.sort_unstable_by_key(|end| (end.slice, end.is_head, end.arrow));
         Self { ends, first_id: 0 }
     }
 

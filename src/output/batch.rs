@@ -8,9 +8,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::{WriteSettings, Written, guard, write_timeline};
-use crate::dataset::{
-    Loader, Observer, Settings, Stage, WAVE_BYTES, nothing_found, notices, split_into_waves,
-};
+use crate::dataset::{Loader, Observer, Settings, Stage, nothing_found, notices, split_into_waves};
 use crate::derive::ManualOffset;
 use crate::error::{Error, InFile, Result};
 use crate::input::{self, Discovery, Item, Skipped};
@@ -27,6 +25,8 @@ struct Unit {
     input: PathBuf,
     output: PathBuf,
     items: Vec<Item>,
+    /// What a survey of all inputs found for its sources.
+    offsets: Vec<ManualOffset>,
 }
 
 pub struct Conversion {
@@ -53,6 +53,7 @@ impl Batch {
             output: folder.join(output_name(&input, &items[0].root, &extension)),
             input,
             items,
+            offsets: Vec::new(),
         };
         let units: Vec<Unit> = grouped.into_iter().map(unit).collect();
 
@@ -83,8 +84,8 @@ impl Batch {
     }
 
     /// Clocks and runs are found among all inputs, so where those are asked for, all are first read
-    /// together. Returns what that showed, and leaves the offsets and the runs in `settings`.
-    pub fn survey(&self, inputs: &[PathBuf], settings: &mut Settings) -> Result<Vec<Notice>> {
+    /// together. Returns what that showed, and keeps the offsets, and leaves the runs in `settings`.
+    pub fn survey(&mut self, inputs: &[PathBuf], settings: &mut Settings) -> Result<Vec<Notice>> {
         let is_needed =
             settings.align.is_some() || !settings.offsets.is_empty() || settings.runs.is_some();
         if self.units.len() == 1 || !is_needed {
@@ -113,10 +114,15 @@ impl Batch {
         let mut seen = HashSet::new();
         let shared: HashSet<_> =
             sources().map(|source| &source.path).filter(|&path| !seen.insert(path)).collect();
-        let offsets = sources()
-            .zip(added)
-            .map(|(source, by)| ManualOffset::of(source, shared.contains(&source.path), by));
-        settings.offsets = offsets.collect();
+        let mut offsets: HashMap<&PathBuf, Vec<ManualOffset>> = HashMap::new();
+        for (source, by) in sources().zip(added) {
+            let offset = ManualOffset::of(source, shared.contains(&source.path), by);
+            offsets.entry(&source.path).or_default().push(offset);
+        }
+        for Unit { items, offsets: own, .. } in &mut self.units {
+            own.extend(items.iter().filter_map(|item| offsets.remove(&item.path)).flatten());
+        }
+        settings.offsets.clear();
         settings.align = None;
         Ok(notices::about_clocks(&loader.sources, &loader.intake))
     }
@@ -129,16 +135,16 @@ impl Batch {
     ) -> Result<()> {
         let counter = settings.observer.begin(Stage::Processing, self.units.len())?;
         let unobserved = Settings { observer: Observer::default(), ..settings.clone() };
-        let is_alone = self.units.len() == 1;
+
         let weights = self.units.iter().map(|unit| unit.items.iter().map(|item| item.weight).sum());
-        let waves = split_into_waves(weights, WAVE_BYTES);
+        let waves = split_into_waves(weights, settings.read.budget.wave());
         let mut units = self.units.into_iter();
         for wave in waves {
             let wave: Vec<Unit> = units.by_ref().take(wave.len()).collect();
             let converted = wave
                 .into_par_iter()
                 .with_max_len(1)
-                .map(|unit| unit.convert(&self.writing, &unobserved, is_alone));
+                .map(|unit| unit.convert(&self.writing, &unobserved));
             for result in converted.collect::<Vec<_>>() {
                 report(result);
                 counter.advance()?;
@@ -149,13 +155,8 @@ impl Batch {
 }
 
 impl Unit {
-    fn convert(
-        self,
-        writing: &WriteSettings,
-        settings: &Settings,
-        is_alone: bool,
-    ) -> Result<Conversion> {
-        let Self { input, output, items } = self;
+    fn convert(self, writing: &WriteSettings, settings: &Settings) -> Result<Conversion> {
+        let Self { input, output, items, offsets } = self;
         let loader = Loader::read(Discovery { items, ..Discovery::default() }, settings)?;
         let sources = loader.sources.len();
         if sources == 0 {
@@ -166,15 +167,22 @@ impl Unit {
             let notices = notices::about_skipped(&intake.skipped);
             return Ok(Conversion { output, sources, notices, written: None });
         }
-        // An offset that is meant for another unit is no mistake here.
+        // A source that was dropped, or was not chosen, has no use for its offset.
         let mut settings = settings.clone();
-        settings.offsets.retain(|offset| {
-            is_alone || loader.sources.iter().any(|summary| offset.applies_to(&summary.source))
-        });
+        let applies = |offset: &ManualOffset| {
+            loader.sources.iter().any(|summary| offset.applies_to(&summary.source))
+        };
+        settings.offsets.extend(offsets.into_iter().filter(applies));
         let dataset = loader.place(&settings).in_file(&input)?;
         let mut notices = dataset.notices();
         let outcome = write_timeline(dataset, &output, writing).in_file(&input)?;
         notices.extend(outcome.notices);
+        let place = input.display().to_string();
+        for notice in
+            notices.iter_mut().filter(|notice| notice.is_warning && !notice.text.contains(&place))
+        {
+            notice.text = format!("{place}: {}", notice.text);
+        }
         Ok(Conversion { output, sources, notices, written: Some(outcome.written) })
     }
 }

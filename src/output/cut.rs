@@ -1,7 +1,15 @@
 //! Deletes from a writer's own copy of a trace what the timeline is not to show.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashSet;
+
 use crate::dataset::{Scope, View};
-use crate::model::{Args, Device, Kind, Problem, Shape, Slice, Trace, Track, TrackKind};
+use crate::model::{
+    Args, Device, Kind, Notice, NoticeKind, Problem, Shape, Slice, Trace, Track, TrackKind,
+};
+use crate::text::shorten;
 
 /// What a timeline leaves out, beside what is outside the dataset's scope.
 #[derive(Clone, Debug, Default)]
@@ -18,18 +26,41 @@ impl Cut {
         self.drop_python || self.gpu_only || !self.drop_categories.is_empty()
     }
 
+    /// Takes a category as it was recorded, or a kind as `info` names it.
+    fn drops(&self, word: &str) -> bool {
+        self.drop_categories.iter().any(|name| name.eq_ignore_ascii_case(word))
+    }
+
+    /// Adds the words by which the trace's events could be dropped, if any are to be.
+    pub fn note_categories(&self, trace: &Trace, known: &Mutex<BTreeSet<String>>) {
+        if self.drop_categories.is_empty() {
+            return;
+        }
+        let pairs: HashSet<_> =
+            trace.slices().map(|slice| (slice.category, slice.label())).collect();
+        let words = pairs.into_iter().flat_map(|(category, kind)| [&trace.strings[category], kind]);
+        let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+        known.extend(words.filter(|word| !word.is_empty()).map(str::to_lowercase));
+    }
+
+    pub fn about_unknown_categories(&self, known: &BTreeSet<String>) -> Option<Notice> {
+        let unknown =
+            self.drop_categories.iter().filter(|name| !known.contains(&name.to_lowercase()));
+        let unknown: Vec<&str> = unknown.map(String::as_str).collect();
+        let known = shorten(&known.iter().map(String::as_str).collect::<Vec<_>>().join(", "), 400);
+        let text = format!(
+            "WriteOptions::drop_categories: no event has {}; there are {known}",
+            unknown.join(", ")
+        );
+        (!unknown.is_empty()).then(|| Notice::warning(NoticeKind::Selection, text))
+    }
+
     pub fn drops_anything(&self) -> bool {
         self.drops_slices() || self.no_args
     }
 
     /// Slices that reach into the scope keep their true times.
     pub fn apply(&self, trace: &mut Trace, scope: &Scope) {
-        // This only catches a misspelling, so the text may stand anywhere in the trace.
-        for category in &self.drop_categories {
-            if !trace.strings.iter().any(|text| text.eq_ignore_ascii_case(category)) {
-                trace.diagnostics.count(Problem::UnknownCategory, 1);
-            }
-        }
         // GPU work of no step goes with any choice of steps, which the user would not expect.
         if scope.selection.steps.is_some() {
             let of_no_step = trace.gpu_work().filter(|&work| trace.step_of(work).is_none()).count();
@@ -51,11 +82,10 @@ impl Cut {
     }
 
     fn unmark_dropped(&self, trace: &Trace, kept: &mut [Vec<bool>]) {
-        let is_dropped_category = trace.strings.table(|category| {
-            self.drop_categories.iter().any(|name| name.eq_ignore_ascii_case(category))
-        });
+        let is_dropped_category = trace.strings.table(|category| self.drops(category));
         for (id, slice) in trace.slices_on(|_| true) {
             if is_dropped_category[slice.category.index()]
+                || self.drops(slice.label())
                 || (self.drop_python && slice.kind == Kind::Python)
                 || (self.gpu_only && !ran_on_gpu(trace, &trace.tracks[id.track()], slice))
             {

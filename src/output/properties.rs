@@ -73,6 +73,9 @@ fn document(spans: &[Span], pretty: bool) -> String {
 
 fn load(path: &Path, chunk_bytes: Option<usize>, held_bytes: Option<usize>) -> Result<Dataset> {
     let mut settings = Settings { held_bytes, ..Settings::default() };
+    if held_bytes == Some(0) {
+        settings.read.budget = crate::budget::Budget::none();
+    }
     settings.read.chunk_bytes = chunk_bytes;
     Dataset::load(&[path.to_owned()], &settings)
 }

@@ -1,12 +1,13 @@
 //! Writes a dataset as one timeline.
 
 use std::path::Path;
+use std::sync::Mutex;
 
 use super::memory_track;
 use super::{
     ChromeJson, Cut, Encoder, Format, Header, OutputFile, PerfettoJson, Pftrace, Piece, Sink, guard,
 };
-use crate::dataset::{Dataset, WAVE_BYTES, notices};
+use crate::dataset::{Dataset, notices};
 use crate::derive;
 use crate::error::{Error, Result};
 use crate::model::{Anchor, Explanation, Manifest, Nanos, Notice, NoticeKind, Step, Summary};
@@ -155,10 +156,10 @@ fn encode<E: Encoder>(
 ) -> Result<()> {
     let scope = dataset.scope.clone();
     let mut problems = Vec::new();
-    // A file is written by one thread, so the others need the next wave to work on.
+    let categories = Mutex::default();
     dataset.hand_over(
-        WAVE_BYTES / 2,
         |index, trace| {
+            settings.cut.note_categories(trace, &categories);
             trace.anchors.clone_from(&anchors[index]);
             // Chrome JSON stays close to its input.
             if settings.format != Format::ChromeJson {
@@ -192,6 +193,9 @@ fn encode<E: Encoder>(
     )?;
     let problems: Vec<_> = problems.iter().map(|(source, found)| (source, found)).collect();
     outcome.notices.extend(notices::about_problems(&problems));
+    outcome.notices.extend(
+        settings.cut.about_unknown_categories(&categories.into_inner().unwrap_or_default()),
+    );
     sink.write(encoder.ending())
 }
 

@@ -167,7 +167,7 @@ impl Dataset {
 
 #[pyfunction]
 fn load(py: Python, paths: Vec<PathBuf>, options: options::Load) -> PyResult<Dataset> {
-    let threads = options.threads.unwrap_or(0);
+    let threads = options.threads();
     let sources = run(py, threads, move |observer| {
         dataset::Dataset::load(&paths, &Settings { observer, ..options.settings()? })
     })?;
@@ -182,7 +182,7 @@ fn export_shard(
     shard: String,
     options: options::Load,
 ) -> PyResult<Notices> {
-    run(py, options.threads.unwrap_or(0), move |observer| {
+    run(py, options.threads(), move |observer| {
         let shard: Shard = shard.parse().map_err(Error::request)?;
         let settings = Settings { observer, ..options.settings()? };
         Ok(notices(export::export_shard(&paths, &settings, &folder, shard)?.notices))

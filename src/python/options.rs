@@ -16,6 +16,7 @@ use crate::analysis::report::ReportQuery;
 use crate::analysis::rules::Rules;
 use crate::analysis::steps::StepsQuery;
 use crate::analysis::why;
+use crate::budget::Budget;
 use crate::cli::choices::{AlignFlag, Assign, ByFlag, FormatFlag, SortFlag};
 use crate::dataset::{Selection, Settings};
 use crate::derive::StepRule;
@@ -59,10 +60,19 @@ pub struct Load {
     npkit_warmup: u32,
     strict: bool,
     keep_going: bool,
-    pub threads: Option<usize>,
+    memory: Option<String>,
+    threads: Option<usize>,
 }
 
 impl Load {
+    fn budget(&self) -> Result<Budget> {
+        Ok(parse("memory", self.memory.as_deref())?.unwrap_or_default())
+    }
+
+    pub fn threads(&self) -> usize {
+        self.budget().unwrap_or_default().threads(self.threads)
+    }
+
     pub fn settings(&self) -> Result<Settings> {
         let mut npkit_ids = self.npkit_header.as_deref().map(EventIds::from_header).transpose()?;
         if let Some(preset) = &self.npkit_ids {
@@ -81,6 +91,7 @@ impl Load {
             read: ReadOptions {
                 npkit_ids,
                 npkit_warmup: self.npkit_warmup,
+                budget: self.budget()?,
                 ..ReadOptions::default()
             },
             step_rule: marker
@@ -187,12 +198,11 @@ pub struct Bandwidth {
 
 impl Bandwidth {
     pub fn query(self) -> Result<BandwidthQuery> {
-        let usual = BandwidthQuery::default();
         Ok(BandwidthQuery {
             event: self.event,
             tids: parse("tids", self.tids.as_deref())?,
             longest: self.top,
-            interval: parse("interval", self.interval.as_deref())?.unwrap_or(usual.interval),
+            interval: parse("interval", self.interval.as_deref())?,
         })
     }
 }

@@ -15,18 +15,18 @@ pub fn notices_of(side: &str, dataset: &Dataset) -> Vec<Notice> {
     notices
 }
 
-/// Times are for one step. Each table of work has at most `top` rows.
-pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
+/// Times are for one step.
+pub fn tables(result: &DiffResult) -> Vec<Table> {
     let has_phases = result.phases.len() > 1;
     let mut tables = Vec::new();
     let unsure = result.phases.iter().filter(|change| change.verdict == Verdict::TooFewSteps);
     for (title, parts) in [
         (
-            "Where the critical path changed (ms a step)",
+            "Where the critical path changed, for one step",
             result.changes.iter().collect::<Vec<&Change>>(),
         ),
         (
-            "Where the critical path differs, noise or not (ms a step)",
+            "Where the critical path differs, noise or not, for one step",
             unsure.flat_map(|change| &change.parts).collect(),
         ),
     ] {
@@ -71,7 +71,7 @@ pub fn tables(result: &DiffResult, top: usize) -> Vec<Table> {
         let changed = rows.iter().filter(|row| {
             row.status != Status::Same && (times(row)[1] - times(row)[0]).abs() >= least(row)
         });
-        let table = Table::of(format!("{what} ({measure} ms a step and rank)"), changed.take(top))
+        let table = Table::of(format!("{what}: {measure} time for one step and rank"), changed)
             .with_if(has_phases, "phase", |row| row.phase.map(Phase::label))
             .with("status", |row| word(row.status))
             .with("before", |row| times(row)[0])

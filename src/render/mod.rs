@@ -7,6 +7,7 @@ mod json;
 pub mod report;
 #[cfg(test)]
 mod schemas;
+mod tables;
 #[cfg(feature = "cli")]
 pub mod terminal;
 

@@ -165,7 +165,11 @@ pub fn validated(text: &str, schema: &str) -> Value {
 
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    // Sentences are wrapped to the terminal's width.
+    assert!(
+        text.contains(part) || text.replace('\n', " ").contains(part),
+        "{part:?} is not in:\n{text}"
+    );
 }
 
 #[track_caller]

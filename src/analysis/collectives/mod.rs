@@ -14,7 +14,7 @@ use super::lack;
 use crate::dataset::Dataset;
 use crate::derive::{Match, Member, sources_by_run};
 use crate::error::{Error, Result};
-use crate::model::{CollectiveKind, Interval, Nanos, NumberSet, Summary};
+use crate::model::{CollectiveKind, Interval, Nanos, NumberSet, Summary, TORCH_ADVICE, step_at};
 
 pub fn run(dataset: &Dataset) -> Result<CollectivesResult> {
     let result = analyse(dataset);
@@ -73,7 +73,16 @@ pub fn analyse(dataset: &Dataset) -> CollectivesResult {
         ranks,
         summary: summarise(&collectives),
         collectives,
-        advice: sources.first().map(|first| first.source.advice).unwrap_or_default(),
+        about_sizes: about_sizes(sources),
+    }
+}
+
+fn about_sizes(sources: &[Summary]) -> &'static str {
+    match sources.first().map(|first| &first.source) {
+        Some(source) if *source.advice == TORCH_ADVICE && source.records_shapes => {
+            "some sizes were not recorded: shapes give only those of collectives with one tensor, and a newer PyTorch gives all"
+        }
+        source => source.map(|source| source.advice).unwrap_or_default().sizes,
     }
 }
 
@@ -119,6 +128,7 @@ fn describe(
         transfer = transfer.min(time.length());
         ranks.extend(sources[member.source()].source.rank.map(u64::from));
     }
+    let steps = &sources[found.members[0].source()].steps;
     let kind = kind_of(found, sources);
     let rates = rates::of(found, kind, transfer, dataset);
     CollectiveRow {
@@ -129,6 +139,11 @@ fn describe(
         bytes: rates.bytes,
         members: found.members.len(),
         ranks: NumberSet::of(ranks).to_string(),
+        step: first
+            .launched
+            .and_then(|launched| step_at(steps, launched))
+            .map(|index| steps[index].number),
+        peer: first.peer,
         unmatched: found.unmatched,
         start_us: starts.start - dataset.origin,
         start_skew_us: starts.length(),

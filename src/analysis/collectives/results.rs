@@ -19,7 +19,7 @@ pub struct CollectivesResult {
     pub summary: Vec<SizeRow>,
     pub collectives: Vec<CollectiveRow>,
     #[serde(skip)]
-    pub advice: &'static crate::model::Advice,
+    pub about_sizes: &'static str,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -68,6 +68,10 @@ pub struct CollectiveRow {
     pub members: usize,
     /// Which they are, such as `0,4-7`.
     pub ranks: String,
+    /// The step that owns it on its first member.
+    pub step: Option<u64>,
+    /// The other end of a send or a receive, as its first member recorded it.
+    pub peer: Option<u32>,
     /// Why it has only one member.
     pub unmatched: Option<Reason>,
     /// The earliest start, from the timeline's start.
@@ -115,8 +119,29 @@ impl Outcome for CollectivesResult {
             .with("includes_waiting", |row| row.includes_waiting)
             .with("run", |row| row.run)
             .with("ranks", |row| &row.ranks)
-            .with("unmatched", |row| row.unmatched.map(word));
-        vec![collectives.finish()]
+            .with("unmatched", |row| row.unmatched.map(word))
+            .with("step", |row| row.step)
+            .with("peer", |row| row.peer);
+        let ranks = Table::of("ranks", &self.ranks)
+            .with("run", |row| row.run)
+            .with("rank", |row| row.rank)
+            .with("collectives", |row| row.collectives)
+            .with("wait_us", |row| row.wait_us)
+            .with("times_last", |row| row.times_last)
+            .with("caused_wait_us", |row| row.caused_wait_us)
+            .with("offset_us", |row| row.offset_us)
+            .with("path", |row| &row.path);
+        let sizes = Table::of("sizes", &self.summary)
+            .with("run", |row| row.run)
+            .with("kind", |row| word(row.kind))
+            .with("bytes", |row| row.bytes.map(Bytes))
+            .with("count", |row| row.count)
+            .with("start_skew_us", |row| row.start_skew_us)
+            .with("transfer_us", |row| row.transfer_us)
+            .with("algorithm_gb_per_s", |row| row.algorithm_gb_per_s.map(Rate))
+            .with("bus_gb_per_s", |row| row.bus_gb_per_s.map(Rate))
+            .with("includes_waiting", |row| row.includes_waiting);
+        vec![collectives.finish(), ranks.finish(), sizes.finish()]
     }
 
     fn findings(&self) -> Vec<String> {

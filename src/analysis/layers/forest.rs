@@ -1,5 +1,6 @@
 //! The tree of module calls, with each GPU event under the innermost call around its launch.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -65,6 +66,8 @@ pub struct Forest<'a> {
     /// In the order of their starts.
     pub roots: Vec<usize>,
     pub coverage: Coverage,
+    /// One operator can have thousands of shapes and launch thousands of kernels, which share its text.
+    operator_traces: RefCell<HashMap<Vec<SliceId>, Arc<str>>>,
 }
 
 /// A module call that a backward pass makes again.
@@ -105,6 +108,7 @@ impl<'a> Forest<'a> {
             coverage: Coverage { replays: replays.coverage, ..Coverage::default() },
             replays,
             index_of_replayed: HashMap::default(),
+            operator_traces: RefCell::default(),
         };
         let forward_of = if query.backward { forward_operators(trace) } else { HashMap::default() };
         forest.add_modules(&forward_of);
@@ -333,22 +337,27 @@ impl<'a> Forest<'a> {
     }
 
     /// The operators between a launch and its module, innermost first.
-    pub fn operator_trace(&self, child: Child) -> String {
-        let Child::Work { work, launch } = child else { return String::new() };
+    pub fn operator_trace(&self, child: Child) -> Arc<str> {
+        let Child::Work { work, launch } = child else { return "".into() };
         if let Some(attribution) = self.replays.of(work) {
-            return operators::describe(&attribution.origin.operator.name, attribution.args());
+            return operators::describe(&attribution.origin.operator.name, attribution.args())
+                .into();
         }
         let module = self.calls.module_around(launch);
-        let mut descriptions = Vec::new();
-        for id in self.calls.operators_around(launch) {
-            // A track is sorted from the outside in, so an earlier id encloses the module.
-            if module.is_some_and(|module| id < module) {
-                break;
+        // A track is sorted from the outside in, so an earlier id encloses the module.
+        let inside_module = |id: &SliceId| module.is_none_or(|module| *id >= module);
+        let chain: Vec<SliceId> =
+            self.calls.operators_around(launch).take_while(inside_module).collect();
+        let describe = |chain: &Vec<SliceId>| {
+            let mut descriptions = Vec::new();
+            for operator in chain.iter().map(|&id| &self.trace[id]) {
+                descriptions.push(operators::describe(
+                    self.trace.name(operator),
+                    &self.trace.args[operator.args],
+                ));
             }
-            let operator = &self.trace[id];
-            let args = &self.trace.args[operator.args];
-            descriptions.push(operators::describe(self.trace.name(operator), args));
-        }
-        descriptions.join(" <- ")
+            descriptions.join(" <- ").into()
+        };
+        self.operator_traces.borrow_mut().entry(chain).or_insert_with_key(describe).clone()
     }
 }

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 pub use results::*;
-pub use tables::describe_coverage;
+pub use tables::{about_low_coverage, describe_coverage};
 
 use super::lack;
 use super::replays::GraphCaptures;
@@ -222,6 +222,7 @@ impl Builder<'_> {
                     cuda_time_us: time,
                     pct_cuda_time: self.percent(time),
                     invocations: calls.len(),
+                    is_module: matches!(calls[0], Child::Module(_)),
                 },
                 children: self.summary(children.into_iter(), depth - 1),
             }
@@ -237,6 +238,7 @@ impl Builder<'_> {
                 cuda_time_us: self.forest.gpu_time(child),
                 pct_cuda_time: self.percent(self.forest.gpu_time(child)),
                 trace: self.forest.operator_trace(child),
+                is_module: matches!(child, Child::Module(_)),
             },
             children: self.calls(self.forest.children(child), depth - 1),
         };

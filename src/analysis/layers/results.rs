@@ -1,5 +1,7 @@
 //! What `layers` finds. vLLM's tools fail on an entry with any other keys than these.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -34,6 +36,14 @@ impl Serialize for OneSource {
 }
 
 impl LayersResult {
+    /// The form that is the same for any number of sources.
+    pub fn by_source(self) -> Self {
+        match self {
+            Self::One(OneSource(source)) => Self::Many { sources: vec![*source] },
+            other => other,
+        }
+    }
+
     /// Empty for the document by step.
     pub fn sources(&self) -> &[SourceLayers] {
         match self {
@@ -110,6 +120,8 @@ pub struct SummaryEntry {
     pub cuda_time_us: Nanos,
     pub pct_cuda_time: f64,
     pub invocations: usize,
+    #[serde(skip)]
+    pub is_module: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -119,7 +131,9 @@ pub struct CallEntry {
     pub cpu_time_us: Nanos,
     pub cuda_time_us: Nanos,
     pub pct_cuda_time: f64,
-    pub trace: String,
+    pub trace: Arc<str>,
+    #[serde(skip)]
+    pub is_module: bool,
 }
 
 /// Sums of lengths. `total_us` is the sum of the next three.

@@ -10,25 +10,34 @@ use crate::text::{percent, shorten};
 impl Outcome for LayersResult {
     /// Times are real numbers of microseconds, as pandas writes them for vLLM.
     fn tables(&self) -> Vec<Table> {
-        let summary = Table::of("summary", self.rows(|profile| &profile.summary_stats))
-            .with("", |row| row.index)
-            .with("name", |row| &row.entry.name)
-            .with("cuda_time_us", |row| row.entry.cuda_time_us.as_micros())
-            .with("pct_cuda_time", |row| row.entry.pct_cuda_time)
-            .with("invocations", |row| row.entry.invocations);
-        let calls = Table::of("calls", self.rows(|profile| &profile.model_stats))
-            .with("", |row| row.index)
-            .with("name", |row| &row.entry.name)
-            .with("cpu_time_us", |row| row.entry.cpu_time_us.as_micros())
-            .with("cuda_time_us", |row| row.entry.cuda_time_us.as_micros())
-            .with("pct_cuda_time", |row| row.entry.pct_cuda_time)
-            .with("trace", |row| &row.entry.trace);
+        let summary = Table::of(
+            "summary",
+            self.rows(|profile| &profile.summary_stats, |sum| (sum.cuda_time_us, sum.is_module)),
+        )
+        .with("", |row| row.index)
+        .with("name", |row| &row.entry.name)
+        .with("cuda_time_us", |row| row.entry.cuda_time_us.as_micros())
+        .with("pct_cuda_time", |row| row.entry.pct_cuda_time)
+        .with("invocations", |row| row.entry.invocations);
+        let calls = Table::of(
+            "calls",
+            self.rows(|profile| &profile.model_stats, |call| (call.cuda_time_us, call.is_module)),
+        )
+        .with("", |row| row.index)
+        .with("name", |row| &row.entry.name)
+        .with("cpu_time_us", |row| row.entry.cpu_time_us.as_micros())
+        .with("cuda_time_us", |row| row.entry.cuda_time_us.as_micros())
+        .with("pct_cuda_time", |row| row.entry.pct_cuda_time)
+        .with("trace", |row| &*row.entry.trace);
         vec![self.tell_apart(summary), self.tell_apart(calls)]
     }
 
     fn findings(&self) -> Vec<String> {
         match self.sources() {
-            [source] => describe_coverage(&source.coverage),
+            [source] => about_low_coverage(&source.coverage)
+                .into_iter()
+                .chain(describe_coverage(&source.coverage))
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -45,6 +54,10 @@ impl Outcome for LayersResult {
 struct Row<'a, E> {
     /// Its place within that profile.
     index: usize,
+    depth: usize,
+    parent: Option<usize>,
+    /// Its GPU time without that of the modules in it.
+    self_time: Nanos,
     entry: &'a E,
     source: Option<&'a SourceLayers>,
     phase: Option<&'a String>,
@@ -60,7 +73,12 @@ impl<E> Clone for Row<'_, E> {
 }
 
 impl LayersResult {
-    fn rows<E>(&self, tree: fn(&Profile) -> &Vec<Node<E>>) -> Vec<Row<'_, E>> {
+    /// `cost` gives an entry's GPU time, and whether it is a module.
+    fn rows<E>(
+        &self,
+        tree: fn(&Profile) -> &Vec<Node<E>>,
+        cost: fn(&E) -> (Nanos, bool),
+    ) -> Vec<Row<'_, E>> {
         let mut profiles = Vec::new();
         for source in self.sources() {
             profiles.push((&source.profile, Some(source), None));
@@ -70,16 +88,27 @@ impl LayersResult {
                 profiles.push((profile, None, Some(phase)));
             }
         }
-        let mut rows = Vec::new();
+        let mut rows: Vec<Row<E>> = Vec::new();
         for (profile, source, phase) in profiles {
-            for (index, (_, entry)) in Node::flatten(tree(profile)).into_iter().enumerate() {
-                rows.push(Row { index, entry, source, phase });
+            let first = rows.len();
+            let mut above = Vec::new();
+            for (index, (depth, entry)) in Node::flatten(tree(profile)).into_iter().enumerate() {
+                above.truncate(depth);
+                let parent: Option<usize> = above.last().copied();
+                let (self_time, is_module) = cost(entry);
+                if let Some(parent) = parent
+                    && is_module
+                {
+                    rows[first + parent].self_time += -self_time;
+                }
+                rows.push(Row { index, depth, parent, self_time, entry, source, phase });
+                above.push(index);
             }
         }
         rows
     }
 
-    /// Adds the columns that tell several profiles apart.
+    /// Adds the columns that tell several profiles apart, and that place a row in its tree.
     fn tell_apart<E>(&self, table: TableBuilder<Row<'_, E>>) -> Table {
         match self {
             Self::One(_) => table,
@@ -89,6 +118,9 @@ impl LayersResult {
                 .with("run", |row| Some(row.source?.run)),
             Self::ByStep(_) => table.with("phase", |row| row.phase),
         }
+        .with("depth", |row| row.depth)
+        .with("parent", |row| row.parent)
+        .with("self_time_us", |row| row.self_time)
         .finish()
     }
 }
@@ -119,6 +151,34 @@ fn about_phases(document: &ByStep) -> Vec<Notice> {
         notices.push(Notice::remark(NoticeKind::Content, text));
     }
     notices
+}
+
+/// What to say before a tree that leaves out most of the GPU's time.
+pub fn about_low_coverage(coverage: &Coverage) -> Option<String> {
+    let share = coverage.modules_us.share_of(coverage.total_us);
+    if coverage.total_us == Nanos::ZERO || share >= 0.5 {
+        return None;
+    }
+    let rest = coverage.total_us - coverage.modules_us;
+    let communication = coverage.total_us
+        - coverage.non_comm_us
+        - (coverage.modules_us - coverage.non_comm_in_modules_us);
+    let is_most = |part: Nanos| part.share_of(rest) >= 0.5;
+    let advice = if is_most(coverage.graph_replays_us) {
+        "Most of the rest is in graph replays: record an eager run, or run `ops` with --graph-captures."
+    } else if is_most(coverage.no_launch_us) {
+        "Most of the rest has no recorded launch; `ops --by kernel` lists it."
+    } else if is_most(communication) {
+        "Most of the rest is communication outside modules; `collectives` shows it."
+    } else if coverage.backward_us == Nanos::ZERO {
+        "`ops` shows the rest. If the job trains, --backward adds the backward pass."
+    } else {
+        "`ops` shows the rest."
+    };
+    Some(format!(
+        "Only {} of the GPU's time is under a module, and the percentages below are of that part. {advice}",
+        percent(share)
+    ))
 }
 
 pub fn describe_coverage(coverage: &Coverage) -> Vec<String> {

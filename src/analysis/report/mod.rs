@@ -5,9 +5,10 @@ pub mod findings;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::bandwidth::{self, BandwidthQuery, BandwidthResult};
+use super::bandwidth::{self, BandwidthQuery, BandwidthResult, Buckets};
 use super::collectives::{self, CollectivesResult};
 use super::layers::{self, LayersQuery, SourceLayers};
+use super::steps::findings::StageTime;
 use super::steps::{self, SourceSteps, StepsQuery};
 use super::why::{self, WhyResult};
 use crate::dataset::{Dataset, View};
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::model::{Interval, Kind, Nanos, Slice, Step, Trace};
 
 /// About how many buckets a throughput series gets.
-const BUCKETS: i64 = 400;
+const BUCKETS: usize = 400;
 /// How many of NPKit's events get charts.
 const CHARTED_EVENTS: usize = 2;
 
@@ -31,6 +32,7 @@ pub struct ReportQuery {
 struct Plan {
     /// With no event chosen.
     bandwidth: BandwidthQuery,
+    buckets: Buckets,
     origin: Nanos,
     /// The step whose pipeline is drawn.
     charted_step: Option<Step>,
@@ -46,7 +48,8 @@ struct Part {
 
 pub struct Stage {
     pub label: String,
-    pub bubble: Option<f64>,
+    /// That of its mean step, from 0 to 1.
+    pub bubble: f64,
     pub jobs: Vec<StageJob>,
 }
 
@@ -69,6 +72,17 @@ pub struct Report {
     pub pipeline: Option<(u64, Vec<Stage>)>,
 }
 
+impl Report {
+    /// Whether this is the rank of the costliest cause, or else the straggler. It is always shown.
+    pub fn names(&self, run: u32, rank: Option<u32>) -> bool {
+        if let Some(cause) = self.why.causes.iter().find(|cause| cause.rank.is_some()) {
+            return cause.run == run && cause.rank == rank;
+        }
+        let verdict = self.collectives.runs.iter().find(|verdict| verdict.straggler.is_some());
+        verdict.is_some_and(|verdict| verdict.run == run && verdict.straggler == rank)
+    }
+}
+
 pub fn run(dataset: &Dataset, query: &ReportQuery) -> Result<Report> {
     let plan = Plan::new(dataset);
     let parts = dataset.map(|view| analyse(view, query, &plan))?;
@@ -84,20 +98,19 @@ pub fn run(dataset: &Dataset, query: &ReportQuery) -> Result<Report> {
 
 impl Plan {
     fn new(dataset: &Dataset) -> Self {
-        let lengths = dataset.sources.iter().map(|summary| summary.extent.length());
-        let least = (lengths.max().unwrap_or_default().get() / BUCKETS).max(1);
-        let round_widths = [1, 2, 5, 10].map(|digit| digit * 10i64.pow(least.ilog10()));
-        let width = round_widths.into_iter().find(|&width| width >= least).unwrap_or(least);
-        let bandwidth =
-            BandwidthQuery { longest: 0, interval: Nanos::new(width), ..BandwidthQuery::default() };
-
+        let bandwidth = BandwidthQuery { longest: 0, ..BandwidthQuery::default() };
         let mut candidates = Vec::new();
         let mut stages = dataset.sources.iter().filter(|summary| summary.has_jobs);
         if let Some(stage) = stages.find(|stage| !stage.steps.is_empty()) {
             candidates.extend(stage.steps.iter().filter(|step| dataset.scope.has_whole(step)));
         }
         let charted_step = candidates.get(candidates.len() / 2).copied();
-        Self { bandwidth, origin: dataset.origin, charted_step }
+        Self {
+            bandwidth,
+            buckets: Buckets::about(dataset, BUCKETS),
+            origin: dataset.origin,
+            charted_step,
+        }
     }
 }
 
@@ -112,7 +125,7 @@ fn analyse(view: View, query: &ReportQuery, plan: &Plan) -> Result<Part> {
     let events: Vec<String> = match &query.event {
         Some(event) => vec![event.clone()],
         None => {
-            let listing = bandwidth::analyse(view, &plan.bandwidth, plan.origin)?;
+            let listing = bandwidth::analyse(view, &plan.bandwidth, plan.buckets, plan.origin)?;
             let largest = bandwidth::combine(vec![listing], 0).events.into_iter();
             // One more than is charted, since ranks may differ on which events are the largest.
             largest.take(CHARTED_EVENTS + 1).map(|event| event.name).collect()
@@ -121,7 +134,7 @@ fn analyse(view: View, query: &ReportQuery, plan: &Plan) -> Result<Part> {
     let mut bandwidth = Vec::new();
     for event in events {
         let query = BandwidthQuery { event: Some(event), ..plan.bandwidth.clone() };
-        bandwidth.push(bandwidth::analyse(view, &query, plan.origin)?);
+        bandwidth.push(bandwidth::analyse(view, &query, plan.buckets, plan.origin)?);
     }
 
     let stage = match plan.charted_step {
@@ -141,13 +154,9 @@ fn stage(trace: &Trace, steps: &SourceSteps, merged: Interval) -> Option<Stage> 
         category: trace.strings[slice.category].into(),
         time: slice.interval().shifted(-merged.start),
     };
-    let row = steps
-        .steps
-        .iter()
-        .find(|row| row.number == step.number && row.merged_us == Some(merged.length()));
     Some(Stage {
         label: steps.label.clone(),
-        bubble: row.and_then(|row| row.bubble),
+        bubble: StageTime::of(steps).map_or(0.0, StageTime::bubble),
         jobs: jobs.map(job).collect(),
     })
 }
@@ -158,15 +167,17 @@ fn combine(
     collectives: CollectivesResult,
     why: WhyResult,
 ) -> Report {
-    let (mut steps, mut layers, mut stages, mut events) =
-        (Vec::new(), Vec::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut steps = Vec::new();
+    let mut layers = Vec::new();
+    let mut stages = Vec::new();
+    let mut events: BTreeMap<Option<String>, Vec<BandwidthResult>> = BTreeMap::new();
     for part in parts {
         steps.push(part.steps);
         layers.extend(part.layers);
         stages.extend(part.stage);
-        part.bandwidth
-            .into_iter()
-            .for_each(|result| events.entry(result.event.clone()).or_default().push(result));
+        for result in part.bandwidth {
+            events.entry(result.event.clone()).or_default().push(result);
+        }
     }
     let mut bandwidth: Vec<_> = events
         .into_values()

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, InFile, Result};
 use crate::input;
 use crate::model::{self, Position};
+use crate::signature::Signature;
 
 const PRESETS: [(&str, &str); 2] =
     [("default", include_str!("default.toml")), ("moe-decode", include_str!("moe-decode.toml"))];
@@ -41,6 +42,10 @@ pub struct Rules {
     version: Option<u32>,
     #[serde(rename = "rule")]
     rules: Vec<Rule>,
+    /// A C++ kernel is judged by its function, then by its template, and never by its parameters.
+    /// Only the default preset does so, since a rule file matches whole names.
+    #[serde(skip)]
+    by_function: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -70,8 +75,11 @@ impl Default for Rules {
 impl Rules {
     /// `default` or `moe-decode`.
     pub fn preset(name: &str) -> Option<Self> {
-        let (_, text) = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
-        Some(Self::parse(text).expect("the presets are valid"))
+        let (name, text) = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(Self {
+            by_function: *name == "default",
+            ..Self::parse(text).expect("the presets are valid")
+        })
     }
 
     pub(crate) fn preset_names() -> String {
@@ -120,17 +128,35 @@ impl Rules {
 
     /// The category and the role of GPU work, given its name and the role that the IR has for it.
     pub(crate) fn classify(&self, name: &str, known_role: model::Role) -> (&str, Role) {
+        let found = match self.by_function.then(|| Signature::of(name)).flatten() {
+            Some(signature) if signature.is_wrapper() => {
+                self.first_match(&signature.with_template(), known_role)
+            }
+            Some(signature) => (self.first_match(&signature.function, known_role)).or_else(|| {
+                self.first_match(&without_element_types(&signature.with_template()), known_role)
+            }),
+            None => self.first_match(name, known_role),
+        };
+        found.unwrap_or((FALLBACK, Role::Compute))
+    }
+
+    fn first_match(&self, name: &str, known_role: model::Role) -> Option<(&str, Role)> {
         let name = name.to_lowercase();
         let contains_any =
             |patterns: &[String]| patterns.iter().any(|pattern| name.contains(pattern));
         for rule in &self.rules {
             let has_its_role = rule.built_in && rule.role == known_role.into();
             if (has_its_role || contains_any(&rule.patterns)) && !contains_any(&rule.unless) {
-                return (&rule.name, rule.role);
+                return Some((&rule.name, rule.role));
             }
         }
-        (FALLBACK, Role::Compute)
+        None
     }
+}
+
+/// Many kernels use CUTLASS's number types, such as `cutlass::half_t`, and multiply no matrices.
+fn without_element_types(name: &str) -> String {
+    name.replace("cutlass::bfloat", "").replace("cutlass::half", "").replace("cutlass::float", "")
 }
 
 #[cfg(test)]

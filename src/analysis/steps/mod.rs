@@ -1,5 +1,6 @@
 //! Where each step's time goes.
 
+pub mod findings;
 mod results;
 mod summary;
 mod tables;
@@ -283,6 +284,7 @@ fn communication_lengths<'a>(work: &'a [&Work]) -> impl Iterator<Item = Nanos> +
 fn step_row(Owned { step, time, work }: &Owned, is_pipeline: bool) -> StepRow {
     let times = || work.iter().map(|item| item.time);
     let (busy_us, merged_us) = (union_length(times()), is_pipeline.then(|| step.merged.length()));
+    let stage_span = if is_pipeline { times().reduce(Interval::hull) } else { None };
     StepRow {
         number: step.number,
         phase: step.phase,
@@ -294,6 +296,8 @@ fn step_row(Owned { step, time, work }: &Owned, is_pipeline: bool) -> StepRow {
         comm_us: communication_lengths(work).sum(),
         merged_us,
         bubble: merged_us.map(|merged| (merged - busy_us).share_of(merged)),
+        bubble_before_us: stage_span.map(|span| span.start - step.merged.start),
+        bubble_after_us: stage_span.map(|span| step.merged.end - span.end),
         categories: totals(work.iter().copied()),
     }
 }

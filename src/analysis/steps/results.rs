@@ -109,6 +109,11 @@ pub struct StepRow {
     /// The idle share of `merged_us`, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bubble: Option<f64>,
+    /// The parts of the bubble before the stage's first job, and after its last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bubble_before_us: Option<Nanos>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bubble_after_us: Option<Nanos>,
     pub categories: IndexMap<String, Total>,
 }
 
@@ -159,4 +164,10 @@ pub struct Streak {
     pub offset_us: Nanos,
     pub time_us: Nanos,
     pub count: usize,
+}
+
+impl SourceSteps {
+    pub fn has_gpu_work(&self) -> bool {
+        !self.is_pipeline && !self.categories.is_empty()
+    }
 }

@@ -1,5 +1,7 @@
 //! Sums up the steps of one phase.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::{
@@ -16,9 +18,15 @@ const LONG_KERNEL: Nanos = Nanos::from_micros(300);
 pub(super) fn summarise(phase: Option<Phase>, steps: &[(&StepRow, &[&Work])]) -> StepSummary {
     let rows = || steps.iter().map(|(row, _)| *row);
     let over_steps = |figure: &dyn Fn(&StepRow) -> Nanos| Statistics::of(rows().map(figure));
+    // Most steps lack most categories where there are thousands of both.
+    let mut times_of: HashMap<&str, Vec<Nanos>> = HashMap::new();
+    for (name, total) in rows().flat_map(|row| &row.categories) {
+        times_of.entry(name).or_default().push(total.time_us);
+    }
     let category = |(name, total): (String, Total)| {
-        let time =
-            over_steps(&|row| row.categories.get(&name).map_or(Nanos::ZERO, |total| total.time_us));
+        let times = times_of.remove(name.as_str()).unwrap_or_default();
+        let steps_without = steps.len() - times.len();
+        let time = Statistics::with_zeros(times, steps_without);
         (name, CategorySummary { time, count_per_step: total.count as f64 / steps.len() as f64 })
     };
     let categories: IndexMap<_, _> =

@@ -1,6 +1,6 @@
 //! What `steps` finds, as tables.
 
-use super::{SourceSteps, StepRow, StepsResult, Total};
+use super::{SourceSteps, StepRow, StepsResult, Total, findings};
 use crate::analysis::Outcome;
 use crate::analysis::table::{Share, Table};
 use crate::dataset::notices::about_missing;
@@ -13,8 +13,19 @@ impl Outcome for StepsResult {
         if self.sources.iter().any(|source| source.sequence.is_some()) {
             tables.push(sequences(&self.sources));
         }
-        tables.extend([steps(&self.sources), breakdowns(&self.sources)]);
+        tables.extend([steps, breakdowns, kernels, categories].map(|table| table(&self.sources)));
         tables
+    }
+
+    fn findings(&self) -> Vec<String> {
+        let runs: Vec<&[SourceSteps]> = self.sources.chunk_by(|a, b| a.run == b.run).collect();
+        let mut all = Vec::new();
+        for sources in &runs {
+            let prefix =
+                if runs.len() > 1 { format!("Run {}: ", sources[0].run) } else { String::new() };
+            all.extend(findings::of_run(sources).into_iter().map(|text| format!("{prefix}{text}")));
+        }
+        all
     }
 
     fn notices(&self) -> Vec<Notice> {
@@ -106,6 +117,35 @@ fn breakdowns(sources: &[SourceSteps]) -> Table {
         .with("exposed_memcpy_us", |(_, gpu)| gpu.times.exposed_memcpy_us)
         .with("run", |(source, _)| source.run)
         .with("device", |(_, gpu)| &gpu.device)
+        .finish()
+}
+
+fn kernels(sources: &[SourceSteps]) -> Table {
+    let rows = sources
+        .iter()
+        .flat_map(|source| source.top_kernels.iter().map(move |kernel| (source, kernel)));
+    Table::of("kernels", rows)
+        .with("run", |(source, _)| source.run)
+        .with("rank", |(source, _)| source.rank)
+        .with("time_us", |(_, kernel)| kernel.time_us)
+        .with("share", |(source, kernel)| Share(kernel.time_us.share_of(source.gpu.total_us)))
+        .with("count", |(_, kernel)| kernel.count)
+        .with("category", |(_, kernel)| &kernel.category)
+        .with("name", |(_, kernel)| &kernel.name)
+        .finish()
+}
+
+fn categories(sources: &[SourceSteps]) -> Table {
+    let rows = sources.iter().flat_map(|source| {
+        source.categories.iter().map(move |(name, total)| (source, name, total))
+    });
+    Table::of("categories", rows)
+        .with("run", |(source, ..)| source.run)
+        .with("rank", |(source, ..)| source.rank)
+        .with("time_us", |(.., total)| total.time_us)
+        .with("share", |(source, _, total)| Share(total.time_us.share_of(source.gpu.total_us)))
+        .with("count", |(.., total)| total.count)
+        .with("name", |(_, name, _)| name)
         .finish()
 }
 

@@ -8,20 +8,22 @@ use super::Member;
 use super::line_up::Reference;
 use super::strand::{Call, Clock, Strand};
 use super::walk::{Membership, Partners, pair_calls};
+use crate::model::Summary;
 
 /// Each round settles at least one strand, and real captures differ in only a few ways.
 const MOST_ROUNDS: usize = 16;
 
 /// The members of each collective that has a sequence number and at least two of them.
-pub fn match_by_number(strands: &[Strand]) -> Vec<Vec<Member>> {
+pub fn match_by_number(sources: &[Summary], strands: &[Vec<Member>]) -> Vec<Vec<Member>> {
     let mut by_number: BTreeMap<_, Vec<Member>> = BTreeMap::new();
     for strand in strands {
         // A number recurs where one operation is several kernels.
         let mut repeats = HashMap::new();
-        for call in &strand.calls {
-            let Some(number) = call.record.sequence else { continue };
-            let repeat = repeats.entry((number, call.record.kind)).or_insert(0u32);
-            by_number.entry((number, call.record.kind, *repeat)).or_default().push(call.member);
+        for &member in strand {
+            let call = member.call(sources);
+            let Some(number) = call.sequence else { continue };
+            let repeat = repeats.entry((number, call.kind)).or_insert(0u32);
+            by_number.entry((number, call.kind, *repeat)).or_default().push(member);
             *repeat += 1;
         }
     }

@@ -22,6 +22,10 @@ impl<'a> Ledger<'a> {
         self.is_matched[call.member.source()][call.member.index()]
     }
 
+    pub fn has_all(&self, members: &[Member]) -> bool {
+        members.iter().all(|member| self.is_matched[member.source()][member.index()])
+    }
+
     pub fn record(&mut self, matched: Vec<Vec<Member>>, inferred_size: Option<u32>) {
         for mut members in matched {
             assert!(members.len() > 1, "a match has partners");

@@ -154,30 +154,40 @@ impl Matching {
 const INFERENCE_ROUNDS: usize = 2;
 
 fn match_run<'a>(sources: &'a [Summary], run: Range<usize>, ledger: &mut Ledger<'a>) {
-    let mut recorded: BTreeMap<(&str, &str), Vec<Strand>> = BTreeMap::new();
+    let mut recorded: BTreeMap<(&str, u64), Vec<Vec<Member>>> = BTreeMap::new();
     let mut lanes = Vec::new();
     let mut transfers = Vec::new();
     let mut first_of_host = HashMap::new();
+    let mut clocks = HashMap::new();
     for index in run.clone() {
-        let clock = match &sources[index].source.host {
-            Some(host) => Clock::Of(*first_of_host.entry(host).or_insert(index)),
-            None => Clock::Of(index),
-        };
-        for (key, calls) in sort_calls(sources, index) {
-            let strand = Strand::new(sources, index, clock, calls);
-            match key {
-                Route::Recorded { group, .. } => recorded.entry(group).or_default().push(strand),
-                Route::Unnamed { .. } => lanes.push(strand),
-                Route::PointToPoint { .. } => transfers.push(strand),
+        let host = sources[index].source.host.as_ref();
+        clocks.insert(
+            index,
+            Clock::Of(host.map_or(index, |host| *first_of_host.entry(host).or_insert(index))),
+        );
+    }
+    let strand_of = |members: &[Member]| {
+        let source = members[0].source();
+        let calls = members.iter().map(|&member| Call::new(sources, member)).collect();
+        Strand::new(sources, source, clocks[&source], calls)
+    };
+    for index in run.clone() {
+        for (route, members) in sort_calls(sources, index) {
+            match route {
+                Route::Recorded { group, .. } => recorded.entry(group).or_default().push(members),
+                Route::Unnamed { .. } => lanes.push(strand_of(&members)),
+                Route::PointToPoint { .. } => transfers.push(strand_of(&members)),
             }
         }
     }
 
-    for strands in recorded.into_values() {
-        ledger.record(group::match_by_number(&strands), None);
-        let rest = ledger.remaining(&strands);
-        ledger.record(group::match_by_order(rest, Membership::Known), None);
-        let reason = if strands.len() == 1 { Reason::Alone } else { Reason::NoPartner };
+    for of_members in recorded.into_values() {
+        ledger.record(group::match_by_number(sources, &of_members), None);
+        let reason = if of_members.len() == 1 { Reason::Alone } else { Reason::NoPartner };
+        // Numbers usually settle every call, and a strand takes seven times the memory of its members.
+        let unsettled = of_members.iter().filter(|members| !ledger.has_all(members));
+        let strands: Vec<Strand> = unsettled.map(|members| strand_of(members)).collect();
+        ledger.record(group::match_by_order(ledger.remaining(&strands), Membership::Known), None);
         ledger.give_up(&strands, reason);
     }
 
@@ -197,7 +207,7 @@ fn match_run<'a>(sources: &'a [Summary], run: Range<usize>, ledger: &mut Ledger<
 /// Which calls of a source belong together, and how their partners are found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Route<'a> {
-    Recorded { group: (&'a str, &'a str), device: u32 },
+    Recorded { group: (&'a str, u64), device: u32 },
     Unnamed { lane: Lane },
     PointToPoint { group: &'a str, lane: Lane },
 }
@@ -205,7 +215,7 @@ enum Route<'a> {
 /// A stream's track. Worker threads take work as it comes, so all of them are one lane, `None`.
 type Lane = Option<usize>;
 
-fn sort_calls(sources: &[Summary], index: usize) -> BTreeMap<Route<'_>, Vec<Call<'_>>> {
+fn sort_calls(sources: &[Summary], index: usize) -> BTreeMap<Route<'_>, Vec<Member>> {
     let collectives = &sources[index].collectives;
     let lane_of = |call: &Collective| (!call.is_on_host).then_some(call.slice.track());
 
@@ -219,7 +229,7 @@ fn sort_calls(sources: &[Summary], index: usize) -> BTreeMap<Route<'_>, Vec<Call
         }
     }
 
-    let mut routes: BTreeMap<Route, Vec<Call>> = BTreeMap::new();
+    let mut routes: BTreeMap<Route, Vec<Member>> = BTreeMap::new();
     for (place, call) in collectives.iter().enumerate() {
         let lane = lane_of(call);
         let mut group = &*call.group;
@@ -229,12 +239,13 @@ fn sort_calls(sources: &[Summary], index: usize) -> BTreeMap<Route<'_>, Vec<Call
         let route = if call.kind.is_point_to_point() {
             Route::PointToPoint { group: &group.name, lane }
         } else if group.is_recorded {
-            Route::Recorded { group: (&group.name, &group.members), device: call.device }
+            Route::Recorded { group: (&group.name, group.members), device: call.device }
         } else {
             Route::Unnamed { lane }
         };
         let member = Member { source: index as u32, call: place as u32 };
-        routes.entry(route).or_default().push(Call::new(sources, member));
+        routes.entry(route).or_default().push(member);
     }
+    routes.values_mut().for_each(Vec::shrink_to_fit);
     routes
 }

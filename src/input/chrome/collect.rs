@@ -1,20 +1,24 @@
 //! Files events by track, in the order of the file.
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::chunk::Chunk;
 use super::dialect;
 use super::event::{Event, Id};
 use super::flows::{Binding, FlowPoint, FlowRole};
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::input::torch::MODULE_PREFIX;
 use crate::limits;
 use crate::model::{
-    ArgStore, Args, Diagnostics, Kind, MEMORY_CATEGORY, Nanos, Position, Problem, Role, Shape,
-    Slice, Strings, Symbol, TrackKind, json,
+    ArgPager, ArgStore, Args, Diagnostics, Kind, MEMORY_CATEGORY, Nanos, Position, Problem, Role,
+    Shape, Slice, Strings, Symbol, TrackKind, json,
 };
+
+/// A slice or a flow's end, with room for its list to grow and for what is made of it later.
+const BYTES_OF_AN_EVENT: usize = 2 * size_of::<Slice>();
 
 /// The kind is part of it because a container's small pid and tid can equal a GPU's and a stream's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +34,15 @@ pub struct TrackKey {
 pub enum EdgeKey {
     Thread { pid: Symbol, tid: Symbol },
     Async { pid: Symbol, category: Symbol, id: Id },
+}
+
+/// A flow event that only repeats the correlation id of a launch or of its work, as nearly all of
+/// Kineto's do. It matters only if the other end of its flow does not.
+struct Echo {
+    track: u32,
+    slice: u32,
+    name: Symbol,
+    category: Symbol,
 }
 
 #[derive(Default)]
@@ -48,15 +61,24 @@ pub struct Collector {
     kinds: Vec<Kind>,
     /// The track of the latest slice.
     current: usize,
+    echoes: Vec<Echo>,
+    budget: Budget,
+    pager: ArgPager,
+    event_count: usize,
 }
 
 impl Collector {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
     pub fn add(&mut self, chunks: Vec<Chunk>) -> Result<()> {
         for chunk in chunks {
             let symbols = chunk.events.strings.table(|text| self.intern(text));
-            let args_offset = self.args.bytes.len();
+            let args_offset = self.args.end();
             self.args.bytes.extend_from_slice(&chunk.events.args.bytes);
             self.diagnostics.absorb(&chunk.diagnostics);
+            self.event_count += chunk.events.list.len();
             for mut event in chunk.events.list {
                 for symbol in [
                     &mut event.name,
@@ -74,7 +96,35 @@ impl Collector {
                 self.add_event(&event)?;
             }
         }
-        Ok(())
+        self.budget.admit(self.event_count * BYTES_OF_AN_EVENT, self.args.end())?;
+        self.pager
+            .relieve(&mut self.args, self.budget.args_of_one_file())
+            .map_err(Error::of_temporary_file)
+    }
+
+    /// Comes after the last chunk, and before any args are looked at.
+    pub fn finish(&mut self) -> Result<()> {
+        let telling: HashSet<Id> = self.points.iter().map(|point| point.id).collect();
+        for Echo { track, slice, name, category } in std::mem::take(&mut self.echoes) {
+            let (&track, slices) =
+                self.tracks.get_index(track as usize).expect("tracks are only added");
+            let slice = &slices[slice as usize];
+            let id = Id::Number(slice.key);
+            if telling.contains(&id) {
+                let role =
+                    if slice.kind == Kind::RuntimeCall { FlowRole::Start } else { FlowRole::End };
+                self.points.push(FlowPoint {
+                    track,
+                    time: slice.start,
+                    id,
+                    name,
+                    category,
+                    role,
+                    binding: Binding::of(slice),
+                });
+            }
+        }
+        std::mem::take(&mut self.pager).finish(&mut self.args).map_err(Error::of_temporary_file)
     }
 
     fn intern(&mut self, text: &str) -> Symbol {
@@ -218,7 +268,6 @@ impl Collector {
                 category,
                 role,
                 binding,
-                repeats_correlation: false,
             });
         }
         Ok(())
@@ -231,7 +280,7 @@ impl Collector {
         } else {
             Binding::Enclosing
         };
-        let mut repeats_correlation = false;
+
         // Kineto writes a flow event right after its slice, which is more exact than any time.
         if let Some((latest_track, [.., latest])) =
             self.tracks.get_index(self.current).map(|(key, slices)| (key, &slices[..]))
@@ -239,12 +288,21 @@ impl Collector {
             && binding != Binding::Next
         {
             if latest.key != 0 && event.id == Id::Number(latest.key) {
-                repeats_correlation = match (role, latest.kind) {
+                let is_echo = match (role, latest.kind) {
                     // It also gives every runtime call that launches nothing an end with no start.
                     (FlowRole::End, Kind::RuntimeCall) => return,
                     (FlowRole::End, kind) => kind.is_gpu_work(),
                     (role, kind) => role == FlowRole::Start && kind == Kind::RuntimeCall,
                 };
+                if is_echo {
+                    let slice = self.tracks[self.current].len() as u32 - 1;
+                    return self.echoes.push(Echo {
+                        track: self.current as u32,
+                        slice,
+                        name: event.name,
+                        category: event.category,
+                    });
+                }
             }
             (track, binding) = (*latest_track, Binding::of(latest));
         }
@@ -256,7 +314,6 @@ impl Collector {
             category: event.category,
             role,
             binding,
-            repeats_correlation,
         });
     }
 }

@@ -1,5 +1,6 @@
 //! What each producer of Chrome JSON means by its categories, names and top-level keys.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -71,12 +72,12 @@ pub fn describe_source(trace: &mut Trace, path: &Path) {
     let distributed = member(trace, "distributedInfo").unwrap_or_default();
     let (rank, world_size) =
         (json::get_number(distributed, "rank"), json::get_number(distributed, "world_size"));
-    let has_process = |id: &str, device| {
-        trace
-            .processes
-            .iter()
-            .any(|process| process.id == id && (process.device == Device::Gpu) == device)
-    };
+    let processes: HashSet<(&str, bool)> = trace
+        .processes
+        .iter()
+        .map(|process| (process.id.as_str(), process.device == Device::Gpu))
+        .collect();
+    let has_process = |id: &str, is_gpu: bool| processes.contains(&(id, is_gpu));
     let named_host = file_name::host_and_pid(path)
         .filter(|(_, pid)| has_process(pid, false))
         .map(|(host, _)| host.into());
@@ -159,6 +160,7 @@ pub fn interpret(trace: &mut Trace, is_ours: bool, is_npkit: bool) -> &'static s
             trace.strings.table(|name| PADDLE_DURATION.replace(name, "").into_owned());
         let stripped: Vec<Symbol> = names.iter().map(|name| trace.strings.intern(name)).collect();
         trace.slices_mut().for_each(|slice| slice.name = stripped[slice.name.index()]);
+        trace.source.advice = &paddle::ADVICE;
         "paddle-profiler"
     } else if member(trace, "schemaVersion").is_some() {
         KINETO

@@ -7,6 +7,7 @@ use super::chunk::{self, Chunk, Ending, Window};
 use super::collect::Collector;
 use super::top_level::{EVENTS_KEY, Members, Reached};
 use crate::error::{Error, Result};
+use crate::input::ReadOptions;
 use crate::input::stream::Stream;
 use crate::limits;
 use crate::model::{Position, Problem};
@@ -32,12 +33,13 @@ enum Form {
     Lines,
 }
 
-pub fn read(mut stream: Stream, chunk_bytes: Option<usize>) -> Result<Document> {
+pub fn read(mut stream: Stream, options: &ReadOptions) -> Result<Document> {
+    let chunk_bytes = options.chunk_bytes.unwrap_or(CHUNK_BYTES);
     let (head, start, form, mut members) = read_head(&mut stream)?;
-    let mut collector = Collector::default();
+    let mut collector = Collector::new(options.budget);
     let block = Block { end: head.len(), bytes: head, start, offset: start as u64 };
-    let (ending, rest) =
-        read_events(&mut stream, block, form, chunk_bytes.unwrap_or(CHUNK_BYTES), &mut collector)?;
+    let (ending, rest) = read_events(&mut stream, block, form, chunk_bytes, &mut collector)?;
+    collector.finish()?;
     let mut end = rest.offset + rest.text().len() as u64;
     let is_whole = match ending {
         Ending::Refused(error) => return Err(error),

@@ -4,7 +4,7 @@
 
 use std::sync::OnceLock;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::collect::TrackKey;
@@ -45,8 +45,6 @@ pub struct FlowPoint {
     pub category: Symbol,
     pub role: FlowRole,
     pub binding: Binding,
-    /// Its slice is a launch or the launched work, and has this id as its correlation id too.
-    pub repeats_correlation: bool,
 }
 
 /// `parts` tells each track's source, and `track_of` where a key's events went.
@@ -56,11 +54,6 @@ pub fn join_points(
     parts: &[usize],
     track_of: &HashMap<TrackKey, usize>,
 ) -> Vec<Flow> {
-    // Nearly all of Kineto's flows say nothing that correlation ids do not tell faster.
-    let telling: HashSet<Id> =
-        points.iter().filter(|point| !point.repeats_correlation).map(|point| point.id).collect();
-    points.retain(|point| telling.contains(&point.id));
-
     let is_launch = trace.strings.table(|category| LAUNCH_CATEGORIES.contains(&category));
     let track = |point: &FlowPoint| {
         let on_stream = TrackKey { kind: TrackKind::Stream, ..point.track };

@@ -93,6 +93,6 @@ impl Adapter for Chrome {
     }
 
     fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
-        assemble::assemble(document::read(item.blobs[0].open()?, options.chunk_bytes)?, &item.path)
+        assemble::assemble(document::read(item.blobs[0].open()?, options)?, &item.path)
     }
 }

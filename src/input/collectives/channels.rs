@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::record::kind_named;
 use crate::model::{
-    Collective, CollectiveKind, Group, Kind, Nanos, Role, Size, Slice, SliceId, Trace, Track,
+    Collective, CollectiveKind, Group, Kind, Nanos, Operation, Role, Size, Slice, SliceId, Trace,
+    Track,
 };
 
 fn is_collective(slice: &Slice) -> bool {
@@ -52,17 +53,20 @@ fn describe(trace: &Trace, id: SliceId, group: &Arc<Group>) -> Collective {
         (bytes, CollectiveKind::AllGather | CollectiveKind::ReduceScatter) => Size::Share(bytes),
         (bytes, _) => Size::Whole(bytes),
     };
+    let device = trace.device_of(id.track()) as u32;
     Collective {
         slice: id,
-        device: trace.tracks[id.track()].process as u32,
-        is_on_host: false,
         time: span.interval(),
         launched: Some(span.start),
         exposed: Nanos::ZERO,
-        kind,
-        group: Arc::clone(group),
         sequence: None,
-        peer: None,
-        size,
+        operation: Arc::new(Operation {
+            device,
+            is_on_host: false,
+            kind,
+            group: Arc::clone(group),
+            peer: None,
+            size,
+        }),
     }
 }

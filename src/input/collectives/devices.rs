@@ -41,7 +41,7 @@ pub fn amend(trace: &Trace, found: &mut [Collective]) {
             let size = json::get_number(args, "rank_size").or_else(|| {
                 *plane_sizes.entry(track).or_insert_with(|| ranks_on_planes(trace, track))
             });
-            call.group = Arc::new(Group {
+            call.operation_mut().group = Arc::new(Group {
                 name: name[1].into(),
                 size,
                 is_recorded: true,
@@ -49,17 +49,19 @@ pub fn amend(trace: &Trace, found: &mut [Collective]) {
             });
             let [number, iteration] = [2, 3].map(|part| name[part].parse::<u64>().unwrap_or(0));
             call.sequence = Some(iteration.saturating_sub(1) << 32 | number);
-            call.size = hccl_size(args, call.kind).map_or(Size::Unknown, Size::Whole);
+            call.operation_mut().size =
+                hccl_size(args, call.kind).map_or(Size::Unknown, Size::Whole);
         } else if trace.strings[slice.category].is_empty()
             && let Some(category) = json::get_text(args, "hlo_category")
             && let Some(kind) = kind_of_instruction(&category)
         {
             let text = json::get_text(args, "long_name").unwrap_or_default();
-            call.kind = kind;
-            call.group = Arc::new(Group { size: replica_group_size(&text), ..Group::default() });
+            call.operation_mut().kind = kind;
+            call.operation_mut().group =
+                Arc::new(Group { size: replica_group_size(&text), ..Group::default() });
             // The result of the other kinds is not the whole of the data, or holds it twice.
             if matches!(&*category, "all-reduce" | "all-gather" | "all-to-all") {
-                call.size = result_bytes(&text).map_or(Size::Unknown, Size::Whole);
+                call.operation_mut().size = result_bytes(&text).map_or(Size::Unknown, Size::Whole);
             }
         }
     }

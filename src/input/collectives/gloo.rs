@@ -41,14 +41,16 @@ pub fn find(trace: &Trace) -> Vec<Collective> {
             }
             queued.push_back(request);
         }
-        let mut collective =
-            Collective { is_on_host: true, group: group.clone(), ..describe(trace, id, &[]) };
+        let mut collective = describe(trace, id, &[]);
+        collective.operation_mut().is_on_host = true;
+        collective.operation_mut().group = group.clone();
         if let Some(call) = take_request(trace, &mut queued, &trace[id], collective.kind) {
             collective.launched = Some(call.start);
             if collective.kind.is_point_to_point() {
                 // The arguments are the tensors, the group and the peer.
                 let inputs = torch::inputs(&trace.args[call.args]);
-                collective.peer = inputs.get(2).and_then(|peer| peer.value.parse().ok());
+                collective.operation_mut().peer =
+                    inputs.get(2).and_then(|peer| peer.value.parse().ok());
             }
         }
         found.push(collective);

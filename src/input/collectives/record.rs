@@ -1,9 +1,15 @@
 //! Reads what names and args say about one collective.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
+
 use crate::input::torch::{self, DataType};
-use crate::model::{Collective, CollectiveKind, Group, Nanos, Size, Slice, SliceId, Trace, json};
+use crate::model::json::Object;
+use crate::model::{
+    Collective, CollectiveKind, Group, Nanos, Operation, Size, Slice, SliceId, Trace, json,
+};
 
 /// The args that hold a size where no count of elements and no type were recorded.
 pub const WHOLE_BYTES: &str = "Message bytes";
@@ -43,10 +49,9 @@ pub fn kind_named(name: &str) -> CollectiveKind {
 pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
     let own = &trace[id];
     let evidence = || std::iter::once(own).chain(around.iter().copied());
-    let mut all_args = evidence().map(|slice| &trace.args[slice.args]);
-    let args =
-        all_args.find(|args| json::get(args, "Collective name").is_some()).unwrap_or_default();
-    let text = |key| json::get_text(args, key).unwrap_or_default();
+    let mut all_args = evidence().map(|slice| Object::new(&trace.args[slice.args]));
+    let args = &all_args.find(|args| args.get("Collective name").is_some()).unwrap_or_default();
+    let text = |key| args.text(key).unwrap_or_default();
 
     // The kernel comes last: NCCL's names say little, and one kernel serves several operations.
     let mut kind = kind_named(&text("Collective name"));
@@ -72,26 +77,35 @@ pub fn describe(trace: &Trace, id: SliceId, around: &[&Slice]) -> Collective {
     let group = Group {
         is_recorded: !name.is_empty(),
         name,
-        members: text("Process Group Ranks").into_owned(),
-        size: json::get_number(args, "Group size"),
+        members: FixedState::default().hash_one(text("Process Group Ranks")),
+        size: args.number("Group size"),
     };
+    let peer = match kind {
+        CollectiveKind::Send => args.number("Dst Rank"),
+        CollectiveKind::Recv => args.number("Src Rank"),
+        _ => None,
+    };
+    let device = trace.device_of(id.track()) as u32;
     Collective {
         slice: id,
-        device: trace.device_of(id.track()) as u32,
-        is_on_host: false,
         time: own.interval(),
         launched: Some(own.start),
         exposed: Nanos::ZERO,
-        kind,
-        group: Arc::new(group),
-        sequence: json::get_number(args, "Seq"),
-        peer: match kind {
-            CollectiveKind::Send => json::get_number(args, "Dst Rank"),
-            CollectiveKind::Recv => json::get_number(args, "Src Rank"),
-            _ => None,
-        },
-        size,
+        sequence: args.number("Seq"),
+        operation: Arc::new(Operation {
+            device,
+            is_on_host: false,
+            kind,
+            group: Arc::new(group),
+            peer,
+            size,
+        }),
     }
+}
+
+/// Whether a slice's own args say what it is, so that no call around it is looked at for that.
+pub fn describes_itself(trace: &Trace, slice: &Slice) -> bool {
+    json::get(&trace.args[slice.args], "Collective name").is_some()
 }
 
 /// Only where input and output are alike does the input's shape give the size.
@@ -100,13 +114,13 @@ fn has_one_tensor(kind: CollectiveKind) -> bool {
     matches!(kind, AllReduce | Broadcast | Reduce | Send | Recv)
 }
 
-fn recorded_size(args: &[u8], kind: CollectiveKind, rank: Option<u32>) -> Size {
-    let count = |key| json::get_number::<u64>(args, key);
+fn recorded_size(args: &Object, kind: CollectiveKind, rank: Option<u32>) -> Size {
+    let count = |key| args.number::<u64>(key);
     if let Some(size) = count(WHOLE_BYTES).map(Size::Whole).or(count(SHARE_BYTES).map(Size::Share))
     {
         return size;
     }
-    let data_type = DataType::named(&json::get_text(args, "dtype").unwrap_or_default());
+    let data_type = DataType::named(&args.text("dtype").unwrap_or_default());
     let (Some(elements), Some(data_type)) =
         (count("In msg nelems").max(count("Out msg nelems")), data_type)
     else {
@@ -122,9 +136,9 @@ fn recorded_size(args: &[u8], kind: CollectiveKind, rank: Option<u32>) -> Size {
 }
 
 /// The elements that an all-to-all sends to other ranks or gets from them, whichever are more.
-fn elements_to_others(args: &[u8], rank: Option<u32>) -> Option<u64> {
+fn elements_to_others(args: &Object, rank: Option<u32>) -> Option<u64> {
     // Each list is JSON inside a string. PyTorch shortens long ones, which then do not parse.
-    let list = |key| serde_json::from_str::<Vec<u64>>(&json::get_text(args, key)?).ok();
+    let list = |key| serde_json::from_str::<Vec<u64>>(&args.text(key)?).ok();
     let members = list("Process Group Ranks")?;
     let own = members.iter().position(|&member| Some(member) == rank.map(u64::from))?;
     let mut most = 0;
@@ -134,7 +148,7 @@ fn elements_to_others(args: &[u8], rank: Option<u32>) -> Option<u64> {
         let splits = list(splits).filter(|splits| splits.len() == members.len())?;
         // A split counts rows, and a row may have many elements.
         let rows: u128 = splits.iter().copied().map(u128::from).sum();
-        let elements = u128::from(json::get_number::<u64>(args, total)?);
+        let elements = u128::from(args.number::<u64>(total)?);
         let crossing = elements.checked_mul(rows - u128::from(splits[own]))?.checked_div(rows);
         most = most.max(crossing.unwrap_or(0) as u64);
     }

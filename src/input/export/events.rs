@@ -14,10 +14,13 @@ use parquet::arrow::arrow_reader::{
 };
 
 use super::damaged;
-use crate::error::Result;
+use crate::budget::Budget;
+use crate::error::{Error, Result};
 use crate::input::Blob;
 use crate::model::export::StoredSource;
-use crate::model::{Args, Flow, LAUNCH_ARROW, Nanos, Role, Slice, SliceId, Strings, Symbol, Trace};
+use crate::model::{
+    ArgPager, Args, Flow, LAUNCH_ARROW, Nanos, Role, Slice, SliceId, Strings, Symbol, Trace,
+};
 
 const BATCH_ROWS: usize = 16 << 10;
 const EVENT_COLUMNS: [&str; 12] = [
@@ -35,7 +38,13 @@ const EVENT_COLUMNS: [&str; 12] = [
     "depth",
 ];
 
-pub fn read_events(file: &Blob, stored: &StoredSource, trace: &mut Trace) -> Result<()> {
+pub fn read_events(
+    file: &Blob,
+    stored: &StoredSource,
+    budget: Budget,
+    trace: &mut Trace,
+) -> Result<()> {
+    let mut pager = ArgPager::default();
     let batches = open(file, stored.checksums[0], &EVENT_COLUMNS)?;
     let ids = Ids::new(stored);
     let arrow = trace.strings.intern(LAUNCH_ARROW);
@@ -56,7 +65,11 @@ pub fn read_events(file: &Blob, stored: &StoredSource, trace: &mut Trace) -> Res
             }
             event += 1;
         }
+        pager
+            .relieve(&mut trace.args, budget.args_of_one_file())
+            .map_err(Error::of_temporary_file)?;
     }
+    pager.finish(&mut trace.args).map_err(Error::of_temporary_file)?;
     if event as usize != stored.event_count() {
         return Err(damaged("events are missing"));
     }
@@ -175,7 +188,7 @@ fn slices_of(batch: &RecordBatch, trace: &mut Trace) -> Result<Vec<Slice>> {
     let are_unusual = column(batch, "has_rare_json", |array| array.as_boolean_opt())?;
     let args = column(batch, "args", |array| array.as_string_opt::<i64>())?;
 
-    let args_start = trace.args.bytes.len();
+    let args_start = trace.args.end();
     trace.args.bytes.extend_from_slice(args.value_data());
     let mut slices = Vec::with_capacity(batch.num_rows());
     for (row, &[from, to]) in args.value_offsets().array_windows().enumerate() {

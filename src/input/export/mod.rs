@@ -49,14 +49,15 @@ impl Adapter for Export {
         Ok(items)
     }
 
-    fn read(&self, item: &Item, _: &ReadOptions) -> Result<Vec<Trace>> {
+    fn read(&self, item: &Item, options: &ReadOptions) -> Result<Vec<Trace>> {
         let stored: &StoredSource = item
             .detail
             .as_ref()
             .and_then(|detail| detail.downcast_ref())
             .expect("`arrange` made the item");
         let mut trace = stored.restore(advice_of);
-        events::read_events(&item.blobs[0], stored, &mut trace).in_file(&item.blobs[0].path)?;
+        events::read_events(&item.blobs[0], stored, options.budget, &mut trace)
+            .in_file(&item.blobs[0].path)?;
         events::read_flows(&item.blobs[1], stored, &mut trace).in_file(&item.blobs[1].path)?;
         Ok(vec![trace])
     }

@@ -1,5 +1,6 @@
 //! NPKit's raw dumps. They have no magic, so files are known by name; each rank is one source.
 
+mod args;
 mod clock;
 mod ids;
 mod record;
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use args::SpanFacts;
 pub use ids::{EventIds, PRESET_NAMES};
 
 use super::{Adapter, Blob, Claim, Item, ReadOptions, Skipped, folder_of, lower_case_name};
@@ -29,6 +31,15 @@ static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
 
 /// How NPKit starts the name of a transfer.
 pub const TRANSFER_PREFIX: &str = "NPKIT_EVENT_";
+
+/// The channel, or the GPU's buffer, that a tid of the generator's stands for.
+pub fn channel_name(tid: u64) -> String {
+    match tid {
+        ..1000 => format!("buffer {}", tid.saturating_sub(1)),
+        1_001_000..100_000_000 => format!("buffer {}", tid - 1_000_001),
+        _ => format!("channel {}", (tid % 200_000_000 / 1000).saturating_sub(1)),
+    }
+}
 
 /// A transfer's name without the prefix, and without `_ENTRY` or `_EXIT`.
 pub fn transfer_stem(name: &str) -> &str {
@@ -114,7 +125,7 @@ impl Adapter for Npkit {
         let mut builder = TraceBuilder::default();
         let clocks = Clocks::read(&clock_files, rank, &events, &mut builder.trace.diagnostics)?;
         let ids = options.npkit_ids.clone().unwrap_or_else(|| EventIds::detect(&events, &clocks));
-        spans::build(&mut builder, rank, &events, &ids, &clocks, options.npkit_warmup)?;
+        spans::build(&mut builder, rank, &events, &ids, &clocks, options)?;
 
         let mut trace = builder.finish();
         trace.source.format = "npkit-dump".into();

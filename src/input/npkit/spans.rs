@@ -5,13 +5,15 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
+use super::args::SpanFacts;
 use super::clock::{Anchor, Clocks};
 use super::ids::{EventIds, Meaning};
 use super::record::{EventFile, Record, Side};
 use crate::error::{Error, Result};
+use crate::input::ReadOptions;
 use crate::limits;
 use crate::model::{
-    Device, Kind, Nanos, Problem, Process, Slice, Symbol, Trace, TraceBuilder, Track, json,
+    Device, Kind, Nanos, Problem, Process, Slice, Symbol, Trace, TraceBuilder, Track,
 };
 
 const CPU_PROCESS: usize = 0;
@@ -23,7 +25,7 @@ pub fn build(
     files: &[EventFile],
     ids: &EventIds,
     clocks: &Clocks,
-    warmup: u32,
+    options: &ReadOptions,
 ) -> Result<()> {
     let trace = &mut target.trace;
     let meanings = ids.meanings();
@@ -32,8 +34,16 @@ pub fn build(
         _ => trace.strings.intern(ids.stem_of(id)),
     };
     let names = std::array::from_fn(name);
-    let mut builder =
-        Builder { trace, rank, meanings, names, clocks, counts: [0; 256], tracks: Vec::new() };
+    let mut builder = Builder {
+        trace,
+        rank,
+        meanings,
+        names,
+        clocks,
+        has_short_args: options.npkit_short_args,
+        counts: [0; 256],
+        tracks: Vec::new(),
+    };
     let borrowed = files
         .iter()
         .filter(|file| file.side == Side::Gpu)
@@ -59,7 +69,7 @@ pub fn build(
         let anchor = (clocks.calibration.or_else(|| builder.first_anchor(file)))
             .or(borrowed.filter(|_| clocks.is_amd()))
             .unwrap_or(Anchor { time: start.unwrap_or_default(), stamp: first.stamp });
-        builder.add_buffer(file, anchor, warmup);
+        builder.add_buffer(file, anchor, options.npkit_warmup);
     }
     let mut tracks = builder.tracks;
     for (index, device, label) in
@@ -82,6 +92,7 @@ struct Builder<'a> {
     meanings: [Meaning; 256],
     names: [Symbol; 256],
     clocks: &'a Clocks,
+    has_short_args: bool,
     /// The entries of each id so far in this file.
     counts: [u64; 256],
     tracks: Vec<Track>,
@@ -275,46 +286,24 @@ impl Builder<'_> {
         if let Some(exit) = exit {
             (slice.kind, slice.key) = (Kind::Transfer, exit.size.into());
         }
-        slice.args =
-            self.trace.args.add(false, |out| write_args(self.rank, file, span, slice, exit, out));
+        let facts = SpanFacts {
+            file: file.index,
+            sequence: span.sequence as u32,
+            entry_reserved: span.entry.reserved,
+            entry_size: span.entry.size,
+            exit_reserved: exit.map_or(0, |exit| exit.reserved),
+        };
+        slice.args = self.trace.args.add(false, |out| {
+            if self.has_short_args {
+                return facts.write_short(out);
+            }
+            facts.write_entry(self.rank, file.side == Side::Gpu, out);
+            out.push(b',');
+            facts.write_exit(slice, file.side == Side::Gpu, out);
+        });
     }
 
     fn add_track(&mut self, process: usize, id: String, name: String, slices: Vec<Slice>) {
         self.tracks.push(Track { process, id, name, slices, ..Track::default() });
     }
-}
-
-/// The args of the generator's B event, then those of its E event, which start at `size`.
-fn write_args(
-    rank: u32,
-    file: &EventFile,
-    span: &Open,
-    slice: &Slice,
-    exit: Option<Record>,
-    out: &mut Vec<u8>,
-) {
-    let mut put = |key: &str, value: u64| {
-        out.extend_from_slice(key.as_bytes());
-        json::write_integer(value, out);
-    };
-    put("{\"rank\":", rank.into());
-    if file.side == Side::Gpu {
-        put(",\"buf_idx\":", file.index.into());
-        put(",\"seq\":", span.sequence);
-        put(",\"rsvd_0\":", span.entry.reserved.into());
-    } else {
-        put(",\"channel\":", file.index.into());
-        put(",\"slot\":", span.entry.reserved.into());
-        put(",\"seq\":", span.sequence);
-    }
-    put(",\"size_0\":", span.entry.size.into());
-    put(",\"size\":", slice.key);
-    if file.side == Side::Gpu {
-        put(",\"rsvd\":", exit.map_or(0, |exit| exit.reserved.into()));
-    }
-    out.extend_from_slice(b",\"bw (GB/s)\":");
-    out.extend_from_slice(
-        zmij::Buffer::new().format_finite(slice.length.rate(slice.key).unwrap_or(0.0)).as_bytes(),
-    );
-    out.extend_from_slice(if exit.is_some() { b"}" } else { b",\"unfinished\":true}" });
 }

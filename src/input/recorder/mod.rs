@@ -114,7 +114,7 @@ impl Recorder {
     /// Takes in records that were read apart, and come after its own.
     pub fn absorb(&mut self, other: Self) {
         let symbols: Vec<Symbol> = other.strings.table(|text| self.strings.intern(text));
-        let args_offset = self.args.bytes.len();
+        let args_offset = self.args.end();
         self.args.bytes.extend_from_slice(&other.args.bytes);
         self.diagnostics.absorb(&other.diagnostics);
         self.thread_names.extend(other.thread_names);

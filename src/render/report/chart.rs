@@ -1,225 +1,173 @@
-//! Draws a chart as SVG, with the places where a pointer shows a value.
+//! Draws a chart as SVG: once for a wide page, with the places where a pointer shows a value, and
+//! once for a phone, where the wide one's text would be too small to read.
 
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 use serde::Serialize;
 
+use super::axis::{Axis, Ticks};
+use super::colours::{self, Colour};
+use super::table::HtmlTable;
+use crate::analysis::table::Table;
 use crate::error::{Error, Result};
 
-const WIDTH: u32 = 900;
 /// The page's style sheet swaps this colour for that of its theme.
 const GRID: RGBColor = RGBColor(1, 1, 1);
 const FONT: (&str, u32) = ("sans-serif", 16);
 const CHARACTER_WIDTH: u32 = 7;
+const TOP_MARGIN: u32 = 10;
 
-pub type Colour = RGBColor;
-
-/// These read on a light and on a dark page. The last is for a rest or for idleness.
-pub const PALETTE: [Colour; 9] = [
-    RGBColor(0x3d, 0x7f, 0xd0),
-    RGBColor(0xe8, 0x7b, 0x2f),
-    RGBColor(0x2f, 0xa3, 0x84),
-    RGBColor(0xc9, 0x5f, 0x9e),
-    RGBColor(0xd9, 0xb1, 0x2b),
-    RGBColor(0x80, 0x6b, 0xd1),
-    RGBColor(0x62, 0xbf, 0xe0),
-    RGBColor(0x9c, 0x6b, 0x4b),
-    RGBColor(0xa5, 0xac, 0xb5),
-];
-
-/// From dark violet at 0 to yellow at 1.
-pub fn heat(level: f64) -> Colour {
-    const STOPS: [[f64; 3]; 4] =
-        [[74.0, 44.0, 130.0], [45.0, 113.0, 152.0], [53.0, 183.0, 121.0], [246.0, 226.0, 50.0]];
-    let place = level.clamp(0.0, 1.0) * 3.0;
-    let stop = (place as usize).min(2);
-    let [red, green, blue] = [0, 1, 2].map(|part| {
-        (STOPS[stop][part] + (STOPS[stop + 1][part] - STOPS[stop][part]) * (place - stop as f64))
-            as u8
-    });
-    RGBColor(red, green, blue)
+#[derive(Clone, Copy)]
+struct Paper {
+    width: u32,
+    /// The most characters of an axis's label.
+    label_room: usize,
 }
 
-pub struct Axis {
-    pub title: String,
-    pub from: f64,
-    pub to: f64,
-    pub ticks: Ticks,
-}
+const WIDE: Paper = Paper { width: 900, label_room: 40 };
+const NARROW: Paper = Paper { width: 360, label_room: 18 };
 
-pub enum Ticks {
-    Numbers,
-    /// The label of each whole distance from 0.
-    Labels(Vec<String>),
-}
-
-impl Axis {
-    /// From 0 to a little past `largest`.
-    pub fn amount(title: &str, largest: f64) -> Self {
-        Self {
-            title: title.into(),
-            from: 0.0,
-            to: if largest > 0.0 { largest * 1.08 } else { 1.0 },
-            ticks: Ticks::Numbers,
-        }
-    }
-
-    /// Item `n` is at `n`.
-    pub fn columns(title: &str, labels: Vec<String>) -> Self {
-        Self {
-            title: title.into(),
-            from: -0.5,
-            to: labels.len() as f64 - 0.5,
-            ticks: Ticks::Labels(labels),
-        }
-    }
-
-    /// Item `n` is at `-n`, so that the first is at the top.
-    pub fn rows(labels: Vec<String>) -> Self {
-        Self {
-            title: String::new(),
-            from: 0.5 - labels.len() as f64,
-            to: 0.5,
-            ticks: Ticks::Labels(labels),
-        }
-    }
-
-    fn label(&self, value: f64) -> String {
-        match &self.ticks {
-            Ticks::Numbers => {
-                format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').into()
-            }
-            Ticks::Labels(labels) if (value - value.round()).abs() < 1e-6 => {
-                labels.get(value.abs().round() as usize).cloned().unwrap_or_default()
-            }
-            Ticks::Labels(_) => String::new(),
-        }
-    }
-
-    /// The width of the widest label, in pixels.
-    fn label_width(&self) -> u32 {
-        let characters = match &self.ticks {
-            Ticks::Numbers => 6,
-            Ticks::Labels(labels) => {
-                labels.iter().map(|label| label.chars().count() as u32).max().unwrap_or(0)
-            }
-        };
-        characters * CHARACTER_WIDTH + 12
-    }
-}
-
-pub enum Mark {
-    /// Two opposite corners.
-    Block([(f64, f64); 2], Colour, String),
-    Dot((f64, f64), Colour, String),
-    Line(Vec<(f64, f64)>, Colour),
-    /// Only a place to hover over.
-    Area([(f64, f64); 2], String),
+pub struct Block {
+    /// Two opposite ones.
+    pub corners: [(f64, f64); 2],
+    pub colour: Colour,
+    /// What a pointer shows.
+    pub text: String,
 }
 
 pub struct Chart {
     pub title: String,
-    pub note: String,
+    /// Sentences on how to read it, and on what it leaves out.
+    pub notes: Vec<String>,
     pub x: Axis,
     pub y: Axis,
     /// Of the plot itself, in pixels.
     pub height: u32,
-    pub marks: Vec<Mark>,
+    pub blocks: Vec<Block>,
+    /// Each text starts just right of its point.
+    pub labels: Vec<((f64, f64), String)>,
     pub legend: Vec<(String, Colour)>,
+    /// The figures, for a reader without a pointer, unless the labels have them all.
+    pub values: Option<Table>,
 }
 
 #[derive(Serialize)]
 pub struct Figure {
     title: String,
     note: String,
+    wide: Drawing,
+    narrow: Drawing,
+    legend: Vec<(String, String)>,
+    values: Option<HtmlTable>,
+}
+
+#[derive(Serialize)]
+struct Drawing {
     svg: String,
     view_box: String,
-    /// x, y, width, height and the text shown.
-    hovers: Vec<(i32, i32, i32, i32, String)>,
-    legend: Vec<(String, String)>,
+    hovers: Vec<Hover>,
 }
+
+#[derive(Serialize)]
+struct Hover {
+    x: i32,
+    y: i32,
+    width: i32,
+    height: i32,
+    text: String,
+}
+
+type Failure = DrawingAreaErrorKind<std::io::Error>;
 
 impl Chart {
     pub fn draw(self) -> Result<Figure> {
-        const BOTTOM: u32 = 46;
-        const MARGIN: u32 = 10;
-        let height = self.height + BOTTOM + MARGIN;
-        let (mut svg, mut hovers) = (String::new(), Vec::new());
-        let mut draw = || {
-            let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
-            let mut plot = ChartBuilder::on(&area)
-                .margin_top(MARGIN)
-                .margin_right(30)
-                .x_label_area_size(BOTTOM)
-                .y_label_area_size(
-                    self.y.label_width() + if self.y.title.is_empty() { 0 } else { 20 },
-                )
-                .build_cartesian_2d(self.x.from..self.x.to, self.y.from..self.y.to)?;
-            let (x_label, y_label) =
-                (|value: &f64| self.x.label(*value), |value: &f64| self.y.label(*value));
-            let mut mesh = plot.configure_mesh();
-            mesh.max_light_lines(0)
-                .bold_line_style(GRID)
-                .axis_style(GRID)
-                .set_all_tick_mark_size(4)
-                .label_style(FONT)
-                .axis_desc_style(FONT);
-            mesh.x_desc(&self.x.title)
-                .y_desc(&self.y.title)
-                .x_label_formatter(&x_label)
-                .y_label_formatter(&y_label);
-            mesh.x_labels((WIDTH / (self.x.label_width() + 24)) as usize);
-            match self.y.ticks {
-                Ticks::Numbers => mesh.y_labels(7),
-                Ticks::Labels(_) => mesh.y_labels(self.height as usize / 16 + 1).disable_y_mesh(),
-            };
-            if matches!(self.x.ticks, Ticks::Labels(_)) {
-                mesh.disable_x_mesh();
-            }
-            mesh.draw()?;
-
-            let surface = plot.plotting_area();
-            let mut hover = |[a, b]: [(f64, f64); 2], reach: i32, text: &String| {
-                let (a, b) = (plot.backend_coord(&a), plot.backend_coord(&b));
-                let size = |a: i32, b: i32| (a - b).abs().max(1) + 2 * reach;
-                hovers.push((
-                    a.0.min(b.0) - reach,
-                    a.1.min(b.1) - reach,
-                    size(a.0, b.0),
-                    size(a.1, b.1),
-                    text.clone(),
-                ));
-            };
-            for mark in &self.marks {
-                match mark {
-                    Mark::Block(corners, colour, text) => {
-                        surface.draw(&Rectangle::new(*corners, colour.filled()))?;
-                        hover(*corners, 0, text);
-                    }
-                    Mark::Dot(at, colour, text) => {
-                        surface.draw(&Circle::new(*at, 4, colour.filled()))?;
-                        hover([*at, *at], 6, text);
-                    }
-                    Mark::Line(points, colour) => {
-                        surface.draw(&PathElement::new(points.clone(), colour.stroke_width(2)))?
-                    }
-                    Mark::Area(corners, text) => hover(*corners, 0, text),
-                }
-            }
-            area.present()
+        let on = |paper| {
+            self.draw_on(paper).map_err(|error| {
+                Error::new(format!("cannot draw the chart \"{}\": {error}", self.title))
+            })
         };
-        draw().map_err(|error| {
-            Error::new(format!("cannot draw the chart \"{}\": {error}", self.title))
-        })?;
-        let entry =
-            |(name, RGBColor(red, green, blue))| (name, format!("#{red:02x}{green:02x}{blue:02x}"));
-        let legend = self.legend.into_iter().map(entry).collect();
+        let wide = on(WIDE)?;
+        let narrow = Drawing { hovers: Vec::new(), ..on(NARROW)? };
+        let legend = self.legend.into_iter().map(|(name, colour)| (name, colours::css(colour)));
         Ok(Figure {
             title: self.title,
-            note: self.note,
-            svg,
-            view_box: format!("0 0 {WIDTH} {height}"),
-            hovers,
-            legend,
+            note: self.notes.join(" "),
+            wide,
+            narrow,
+            legend: legend.collect(),
+            values: self.values.as_ref().map(HtmlTable::new),
         })
+    }
+
+    fn draw_on(&self, paper: Paper) -> Result<Drawing, Failure> {
+        let bottom = if self.x.title.is_empty() { 26 } else { 46 };
+        let height = TOP_MARGIN + self.height + bottom;
+        let mut svg = String::new();
+        let area = SVGBackend::with_string(&mut svg, (paper.width, height)).into_drawing_area();
+        let hovers = self.plot(&area, paper, bottom)?;
+        area.present()?;
+        drop(area);
+        Ok(Drawing { svg, view_box: format!("0 0 {} {height}", paper.width), hovers })
+    }
+
+    fn plot(
+        &self,
+        area: &DrawingArea<SVGBackend, plotters::coord::Shift>,
+        paper: Paper,
+        bottom: u32,
+    ) -> Result<Vec<Hover>, Failure> {
+        let pixels = |characters: usize| characters as u32 * CHARACTER_WIDTH + 12;
+        let left = pixels(self.y.longest_label(paper.label_room));
+        let longest_label = self.labels.iter().map(|(_, text)| text.chars().count()).max();
+        let right = pixels(longest_label.unwrap_or(2));
+        let mut plot = ChartBuilder::on(area)
+            .margin_top(TOP_MARGIN)
+            .margin_right(right)
+            .x_label_area_size(bottom)
+            .y_label_area_size(left)
+            .build_cartesian_2d(self.x.from..self.x.to, self.y.from..self.y.to)?;
+
+        let x_label = |value: &f64| self.x.label(*value, paper.label_room);
+        let y_label = |value: &f64| self.y.label(*value, paper.label_room);
+        let x_label_width = pixels(self.x.longest_label(paper.label_room)) + 8;
+        let x_labels = paper.width.saturating_sub(left + right) / x_label_width + 1;
+        let mut mesh = plot.configure_mesh();
+        mesh.max_light_lines(0)
+            .bold_line_style(GRID)
+            .axis_style(GRID)
+            .set_all_tick_mark_size(4)
+            .label_style(FONT)
+            .axis_desc_style(FONT)
+            .x_desc(&self.x.title)
+            .x_labels(x_labels.max(2) as usize)
+            .x_label_formatter(&x_label)
+            .y_label_formatter(&y_label);
+        match self.y.ticks {
+            Ticks::Amounts(_) => mesh.y_labels(7),
+            Ticks::Labels(_) => mesh.y_labels(self.height as usize / 16 + 1).disable_y_mesh(),
+        };
+        if matches!(self.x.ticks, Ticks::Labels(_)) {
+            mesh.disable_x_mesh();
+        }
+        mesh.draw()?;
+
+        let mut hovers = Vec::new();
+        for block in &self.blocks {
+            plot.plotting_area().draw(&Rectangle::new(block.corners, block.colour.filled()))?;
+            let [a, b] = block.corners.map(|corner| plot.backend_coord(&corner));
+            hovers.push(Hover {
+                x: a.0.min(b.0),
+                y: a.1.min(b.1),
+                width: (a.0 - b.0).abs().max(1),
+                height: (a.1 - b.1).abs().max(1),
+                text: block.text.clone(),
+            });
+        }
+        let style = TextStyle::from(FONT).pos(Pos::new(HPos::Left, VPos::Center));
+        for (point, text) in &self.labels {
+            let (x, y) = plot.backend_coord(point);
+            area.draw_text(text, &style, (x + 5, y))?;
+        }
+        Ok(hovers)
     }
 }

@@ -1,16 +1,18 @@
 //! `diff` as a page.
 
-use super::chart::{Axis, Chart, Mark};
-use super::figures::{amount, colour};
-use super::sections::Section;
-use super::table::HtmlTable;
-use super::{Page, title};
+use super::axis::Unit;
+use super::chart::Chart;
+use super::figures::{self, Bar};
+use super::sections::{Section, first_rows};
+use super::{Page, colours, title};
 use crate::analysis::diff::{DiffResult, PhaseChange, Verdict};
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::model::Nanos;
 use crate::render::diff::{notices_of, tables};
-use crate::text::{counted, name, shorten};
+use crate::signature::short_names;
+use crate::text::{counted, name, printable};
+
+const MOST_PARTS: usize = 8;
 
 /// `top` is the most rows of a table, and `reword` puts each notice in the caller's own terms.
 pub fn page(
@@ -23,12 +25,13 @@ pub fn page(
         .phases
         .iter()
         .filter(|change| change.verdict != Verdict::WithinNoise && !change.parts.is_empty());
-    let section = Section {
-        title: "What changed".into(),
-        figures: charts.map(|change| parts_chart(change).draw()).collect::<Result<_>>()?,
-        tables: tables(result, top).iter().map(HtmlTable::new).collect(),
-        ..Section::default()
-    };
+    let tables = tables(result).into_iter().map(|table| first_rows(table, top));
+    let section = Section::new(
+        "What changed",
+        Vec::new(),
+        charts.map(|change| Some(parts_chart(change))),
+        tables,
+    )?;
     let notices = [notices_of("before", before), notices_of("after", after)].concat();
     let page = Page {
         title: format!(
@@ -42,47 +45,37 @@ pub fn page(
             result.after.ranks
         ),
         findings: result.findings.clone(),
-        sections: if section.tables.is_empty() { Vec::new() } else { vec![section] },
+        sections: if section.is_empty() { Vec::new() } else { vec![section] },
         notices,
     };
     page.render(reword)
 }
 
+/// Two rows for each part, of which only the first has its name.
 fn parts_chart(change: &PhaseChange) -> Chart {
-    let mut marks = Vec::new();
-    for (row, part) in change.parts.iter().enumerate() {
-        let y = -(row as f64);
-        for (index, (side, time)) in
-            [("before", part.before_us), ("after", part.after_us)].into_iter().enumerate()
-        {
-            let top = y + 0.38 - 0.38 * index as f64;
-            let text = format!(
-                "{}: {} ms {side}",
-                shorten(&name(&part.name), 60),
-                amount(time.as_millis())
-            );
-            marks.push(Mark::Block(
-                [(0.0, top - 0.38), (time.as_millis(), top)],
-                colour(index),
-                text,
-            ));
+    let parts = &change.parts[..change.parts.len().min(MOST_PARTS)];
+    let names: Vec<&str> = parts.iter().map(|part| &*part.name).collect();
+    let before = colours::IDLE;
+    let after = colours::AMOUNT;
+    let mut bars = Vec::new();
+    for (part, name) in parts.iter().zip(short_names(&names)) {
+        for (name, time, colour) in [
+            (printable(&name).into_owned(), part.before_us, before),
+            (String::new(), part.after_us, after),
+        ] {
+            bars.push(Bar {
+                name,
+                value: time.get() as f64,
+                colour,
+                label: time.rounded().to_string(),
+            });
         }
     }
-    let longest = change
-        .parts
-        .iter()
-        .map(|part| part.before_us.max(part.after_us))
-        .max()
-        .unwrap_or(Nanos::ZERO);
     let of_phase =
         change.phase.map_or(String::new(), |phase| format!(" of {} steps", phase.label()));
-    Chart {
-        title: format!("The critical path{of_phase}, before and after"),
-        note: "The time that each part has on the path of a mean step.".into(),
-        x: Axis::amount("ms a step", longest.as_millis()),
-        height: (36 * change.parts.len() as u32).max(56),
-        y: Axis::rows(change.parts.iter().map(|part| shorten(&name(&part.name), 32)).collect()),
-        marks,
-        legend: vec![("before".into(), colour(0)), ("after".into(), colour(1))],
-    }
+    let title = format!("The critical path{of_phase}, before and after");
+    let mut chart = figures::labelled_bars(&title, Unit::Nanoseconds, bars);
+    chart.legend = vec![("before".into(), before), ("after".into(), after)];
+    chart.notes.push("The time that each part has on the path of a mean step. Parts that hardly changed are left out.".into());
+    chart
 }

@@ -2,22 +2,23 @@
 
 use std::ops::Range;
 
-use super::chart::{Axis, Chart, Colour, Mark, PALETTE, heat};
+use super::axis::{Axis, Unit};
+use super::chart::{Block, Chart};
+use super::colours::{self, Colour};
+use crate::analysis::table::Table;
 use crate::model::Nanos;
 use crate::text::shorten;
 
-/// The index of the colour for a rest.
-pub const REST: usize = PALETTE.len() - 1;
-const ROW_HEIGHT: u32 = 24;
-const PLOT_HEIGHT: u32 = 240;
+pub const ROW_HEIGHT: u32 = 24;
+/// Half a bar's thickness, where neighbouring bars are 1 apart.
+pub const HALF_BAR: f64 = 0.37;
 /// More items than this are drawn as columns, not rows.
-const MOST_ROWS: usize = 16;
+pub const MOST_ROWS: usize = 16;
+const PLOT_HEIGHT: u32 = 200;
 const MOST_COLUMNS: usize = 128;
-const MOST_POINTS: usize = 400;
-/// More points than this are drawn as a plain line.
-const MOST_DOTS: usize = 40;
-const HEAT_MAP_CELLS: (usize, usize) = (32, 96);
-const LABEL_WIDTH: usize = 26;
+const HEAT_MAP_ROWS: usize = 32;
+const HEAT_MAP_COLUMNS: usize = 64;
+const LONGEST_NAME: usize = 52;
 
 /// How the values of joined items become one.
 #[derive(Clone, Copy)]
@@ -28,57 +29,55 @@ pub enum Join {
 
 impl Join {
     fn of(self, values: impl Iterator<Item = f64>) -> Option<f64> {
-        let (count, sum, max) = values.fold((0.0, 0.0, f64::MIN), |(count, sum, max), value| {
-            (count + 1.0, sum + value, max.max(value))
-        });
-        (count > 0.0).then(|| if let Self::Mean = self { sum / count } else { max })
+        let values: Vec<f64> = values.collect();
+        match self {
+            _ if values.is_empty() => None,
+            Self::Mean => Some(values.iter().sum::<f64>() / values.len() as f64),
+            Self::Max => values.into_iter().reduce(f64::max),
+        }
     }
 
     /// `parts` is each axis's groups with the word for its items.
-    fn note(self, parts: &[(&[Range<usize>], &str)]) -> String {
-        let joined: Vec<String> = parts
-            .iter()
-            .filter(|(groups, _)| groups[0].len() > 1)
-            .map(|(groups, items)| format!("{} {items}", groups[0].len()))
-            .collect();
-        let word = if let Self::Mean = self { "mean" } else { "largest" };
-        if joined.is_empty() {
-            String::new()
-        } else {
-            format!("Each value is the {word} of {}.", joined.join(" by "))
+    fn note(self, parts: &[(&[Range<usize>], &str)]) -> Option<String> {
+        let mut joined = Vec::new();
+        for (groups, items) in parts {
+            if groups[0].len() > 1 {
+                joined.push(format!("{} {items}", groups[0].len()));
+            }
         }
+        let word = if let Self::Mean = self { "mean" } else { "largest" };
+        (!joined.is_empty())
+            .then(|| format!("Each value is the {word} of {}.", joined.join(" by ")))
     }
 }
 
 pub struct Series {
     pub name: String,
     pub colour: Colour,
-    /// One for each item.
-    pub values: Vec<Option<f64>>,
+    /// The items that it has a value for, ascending, each with that value.
+    pub values: Vec<(usize, f64)>,
 }
 
 impl Series {
+    pub fn of_times(name: &str, colour: Colour, times: impl Iterator<Item = Nanos>) -> Self {
+        let values = times.map(|time| time.get() as f64).enumerate().collect();
+        Self { name: name.into(), colour, values }
+    }
+
     fn joined(&self, items: &Range<usize>, join: Join) -> Option<f64> {
-        join.of(self.values.iter().skip(items.start).take(items.len()).flatten().copied())
+        let from = self.values.partition_point(|(item, _)| *item < items.start);
+        let within = self.values[from..].iter().take_while(|(item, _)| *item < items.end);
+        join.of(within.map(|(_, value)| *value))
     }
 }
 
-pub fn colour(index: usize) -> Colour {
-    PALETTE[index.min(REST)]
-}
-
-pub fn in_millis(title: &str, colour_index: usize, times: impl Iterator<Item = Nanos>) -> Series {
-    Series {
-        name: super::name(title),
-        colour: colour(colour_index),
-        values: times.map(|time| Some(time.as_millis())).collect(),
-    }
-}
-
-/// About four digits.
-pub fn amount(value: f64) -> String {
-    let decimals = (3 - value.abs().max(1e-3).log10().floor() as i32).clamp(0, 4) as usize;
-    format!("{value:.decimals$}")
+/// What a chart has a bar or a column for. There must be at least one.
+pub struct Items {
+    /// What several of them are called.
+    pub plural: &'static str,
+    pub labels: Vec<String>,
+    /// The one that a finding names. Its own figures are given even if it is joined with others.
+    pub named: Option<usize>,
 }
 
 fn groups(count: usize, most: usize) -> Vec<Range<usize>> {
@@ -86,12 +85,12 @@ fn groups(count: usize, most: usize) -> Vec<Range<usize>> {
     (0..count).step_by(size).map(|start| start..count.min(start + size)).collect()
 }
 
-fn axis_labels(labels: &[String], groups: &[Range<usize>]) -> Vec<String> {
-    groups.iter().map(|group| shorten(&labels[group.start], LABEL_WIDTH)).collect()
+fn first_labels(labels: &[String], groups: &[Range<usize>]) -> Vec<String> {
+    groups.iter().map(|group| labels[group.start].clone()).collect()
 }
 
 fn group_name(labels: &[String], group: &Range<usize>) -> String {
-    let name = |index: usize| shorten(&labels[index], 2 * LABEL_WIDTH);
+    let name = |index: usize| shorten(&labels[index], LONGEST_NAME);
     if group.len() == 1 {
         name(group.start)
     } else {
@@ -99,176 +98,171 @@ fn group_name(labels: &[String], group: &Range<usize>) -> String {
     }
 }
 
-fn legend(series: &[Series]) -> Vec<(String, Colour)> {
-    series.iter().map(|series| (series.name.clone(), series.colour)).collect()
+/// One row of [`labelled_bars`].
+pub struct Bar {
+    pub name: String,
+    pub value: f64,
+    pub colour: Colour,
+    /// It stands at the bar's end.
+    pub label: String,
 }
 
-/// One stacked bar for each source. `labels` must not be empty.
-pub fn bars(title: &str, unit: &str, labels: &[String], series: &[Series], join: Join) -> Chart {
-    let (groups, as_rows) = (groups(labels.len(), MOST_COLUMNS), labels.len() <= MOST_ROWS);
-    let (mut marks, mut largest) = (Vec::new(), 0.0f64);
-    for (place, group) in groups.iter().enumerate() {
-        let mut base = 0.0;
-        for (series, value) in series.iter().filter_map(|series| {
-            Some((series, series.joined(group, join).filter(|&value| value > 0.0)?))
-        }) {
-            let corner = |along: f64, across: f64| {
-                if as_rows {
-                    (along, across - place as f64)
-                } else {
-                    (across + place as f64, along)
-                }
-            };
-            let text = format!(
-                "{}, {}: {} {unit}",
-                group_name(labels, group),
-                shorten(&series.name, 2 * LABEL_WIDTH),
-                amount(value)
-            );
-            marks.push(Mark::Block(
-                [corner(base, -0.36), corner(base + value, 0.36)],
-                series.colour,
-                text,
-            ));
-            base += value;
-        }
-        largest = largest.max(base);
-    }
-    let (amounts, names) = (Axis::amount(unit, largest), axis_labels(labels, &groups));
-    let (x, y) =
-        if as_rows { (amounts, Axis::rows(names)) } else { (Axis::columns("", names), amounts) };
-    let height = if as_rows { ROW_HEIGHT * (labels.len() as u32).max(2) } else { PLOT_HEIGHT };
-    Chart {
+/// For a few values, each of which can be read off the chart. There must be at least one.
+pub fn labelled_bars(title: &str, unit: Unit, bars: Vec<Bar>) -> Chart {
+    let largest = bars.iter().map(|bar| bar.value).fold(0.0, f64::max);
+    let mut chart = Chart {
         title: title.into(),
-        note: join.note(&[(&groups, "sources")]),
+        notes: Vec::new(),
+        x: Axis::amount("", unit, largest),
+        y: Axis::rows(bars.iter().map(|bar| bar.name.clone()).collect()),
+        height: ROW_HEIGHT * bars.len() as u32,
+        blocks: Vec::new(),
+        labels: Vec::new(),
+        legend: Vec::new(),
+        values: None,
+    };
+    for (row, Bar { name, value, colour, label }) in bars.into_iter().enumerate() {
+        let y = -(row as f64);
+        let corners = [(0.0, y - HALF_BAR), (value, y + HALF_BAR)];
+        chart.blocks.push(Block {
+            corners,
+            colour,
+            text: format!("{} {}", shorten(&name, LONGEST_NAME), unit.text(value)),
+        });
+        chart.labels.push(((value, y), label));
+    }
+    chart
+}
+
+/// One stacked bar of times for each item.
+pub fn bars(title: &str, items: &Items, series: &[Series], join: Join) -> Chart {
+    let unit = Unit::Nanoseconds;
+    let groups = groups(items.labels.len(), MOST_COLUMNS);
+    let as_rows = items.labels.len() <= MOST_ROWS;
+    let mut blocks = Vec::new();
+    let mut labels = Vec::new();
+    let mut largest = 0.0f64;
+    for (place, group) in groups.iter().enumerate() {
+        let point = |along: f64, across: f64| {
+            if as_rows { (along, across - place as f64) } else { (across + place as f64, along) }
+        };
+        let mut sum = 0.0;
+        for series in series {
+            let value = series.joined(group, join).unwrap_or(0.0);
+            if value > 0.0 {
+                let name = group_name(&items.labels, group);
+                blocks.push(Block {
+                    corners: [point(sum, -HALF_BAR), point(sum + value, HALF_BAR)],
+                    colour: series.colour,
+                    text: format!("{name}, {}: {}", series.name, unit.text(value)),
+                });
+                sum += value;
+            }
+        }
+        if as_rows {
+            labels.push((point(sum, 0.0), if sum > 0.0 { unit.text(sum) } else { "0".into() }));
+        }
+        largest = largest.max(sum);
+    }
+
+    let amounts = Axis::amount("", unit, largest);
+    let names = first_labels(&items.labels, &groups);
+    let (x, y, height) = if as_rows {
+        (amounts, Axis::rows(names), ROW_HEIGHT * groups.len() as u32)
+    } else {
+        (Axis::columns("", names), amounts, PLOT_HEIGHT)
+    };
+    let mut notes: Vec<String> = join.note(&[(&groups, items.plural)]).into_iter().collect();
+    if let Some(named) = items.named
+        && !as_rows
+    {
+        notes.push(about_item(&items.labels, named, series));
+    }
+    let mut chart = Chart {
+        title: title.into(),
+        notes,
         x,
         y,
         height,
-        marks,
-        legend: legend(series),
-    }
-}
-
-/// The items along a chart's width.
-pub struct Items {
-    pub title: &'static str,
-    /// What several of them are called.
-    pub plural: &'static str,
-    pub labels: Vec<String>,
-}
-
-/// A line for each series if colours can tell them apart, else a heat map.
-pub fn lines_or_heat_map(
-    title: &str,
-    unit: &str,
-    items: &Items,
-    series: &[Series],
-    join: Join,
-) -> Chart {
-    if series.len() < PALETTE.len() {
-        lines(title, unit, items, series, join)
-    } else {
-        heat_map(title, unit, items, series, join)
-    }
-}
-
-fn lines(title: &str, unit: &str, items: &Items, series: &[Series], join: Join) -> Chart {
-    let groups = groups(items.labels.len(), MOST_POINTS);
-    let values: Vec<Vec<Option<f64>>> = series
-        .iter()
-        .map(|series| groups.iter().map(|group| series.joined(group, join)).collect())
-        .collect();
-    let y = Axis::amount(unit, values.iter().flatten().flatten().copied().fold(0.0, f64::max));
-    let text = |place: usize| {
-        let known = series.iter().zip(&values).filter_map(|(series, values)| {
-            Some(format!(
-                "\n{}: {} {unit}",
-                shorten(&series.name, LABEL_WIDTH),
-                amount(values[place]?)
-            ))
-        });
-        format!(
-            "{}: {}{}",
-            items.title,
-            group_name(&items.labels, &groups[place]),
-            known.collect::<String>()
-        )
+        blocks,
+        labels,
+        legend: Vec::new(),
+        values: None,
     };
-    let mut marks = Vec::new();
-    for (series, values) in series.iter().zip(&values) {
-        let points: Vec<(f64, f64)> = values
-            .iter()
-            .enumerate()
-            .filter_map(|(place, value)| Some((place as f64, (*value)?)))
-            .collect();
-        marks.extend(
-            points
-                .iter()
-                .filter(|_| points.len() <= MOST_DOTS)
-                .map(|&point| Mark::Dot(point, series.colour, text(point.0 as usize))),
-        );
-        marks.push(Mark::Line(points, series.colour));
+    if series.len() > 1 {
+        chart.legend = series.iter().map(|series| (series.name.clone(), series.colour)).collect();
     }
-    marks.extend((0..groups.len()).map(|place| {
-        Mark::Area([(place as f64 - 0.5, 0.0), (place as f64 + 0.5, y.to)], text(place))
-    }));
-    let x = Axis::columns(items.title, axis_labels(&items.labels, &groups));
-    Chart {
-        title: title.into(),
-        note: join.note(&[(&groups, items.plural)]),
-        x,
-        y,
-        height: PLOT_HEIGHT,
-        marks,
-        legend: legend(series),
+    if series.len() > 1 || !as_rows {
+        let mut table =
+            Table::of("The values", &groups).with("", |group| group_name(&items.labels, group));
+        for series in series {
+            table = unit.add_column(table, &series.name, |group| series.joined(group, join));
+        }
+        chart.values = Some(table.finish());
     }
+    chart
 }
 
-/// A row for each series.
-pub fn heat_map(title: &str, unit: &str, items: &Items, series: &[Series], join: Join) -> Chart {
-    let (rows, columns) =
-        (groups(series.len(), HEAT_MAP_CELLS.0), groups(items.labels.len(), HEAT_MAP_CELLS.1));
-    let names: Vec<String> = series.iter().map(|series| series.name.clone()).collect();
-    let mut cells = Vec::new();
-    for (row, members) in rows.iter().enumerate() {
-        for (column, group) in columns.iter().enumerate() {
-            let value = join
-                .of(series[members.clone()].iter().filter_map(|series| series.joined(group, join)));
-            cells.extend(value.map(|value| (row, column, value)));
+fn about_item(labels: &[String], item: usize, series: &[Series]) -> String {
+    let mut parts = Vec::new();
+    for series in series {
+        if let Some(value) = series.joined(&(item..item + 1), Join::Max) {
+            parts.push(format!("{} {}", series.name, Unit::Nanoseconds.text(value)));
         }
     }
-    let (least, most) = cells
-        .iter()
-        .fold((f64::MAX, 0.0f64), |(least, most), cell| (least.min(cell.2), most.max(cell.2)));
-    let range = (most - least).max(0.0);
-    let mark = |&(row, column, value): &(usize, usize, f64)| {
-        let text = format!(
-            "{}, {} {}: {} {unit}",
-            group_name(&names, &rows[row]),
-            items.title,
-            group_name(&items.labels, &columns[column]),
-            amount(value)
-        );
-        let (x, y) = (column as f64, -(row as f64));
-        Mark::Block(
-            [(x - 0.5, y - 0.5), (x + 0.5, y + 0.5)],
-            heat(if range > 0.0 { (value - least) / range } else { 0.0 }),
-            text,
-        )
+    format!("For {}: {}.", labels[item], parts.join(", "))
+}
+
+/// A row of rates for each series. `None` if there is not one value.
+pub fn heat_map(title: &str, axis: &str, items: &Items, series: &[Series]) -> Option<Chart> {
+    let unit = Unit::GigabytesPerSecond;
+    let rows = groups(series.len(), HEAT_MAP_ROWS);
+    let columns = groups(items.labels.len(), HEAT_MAP_COLUMNS);
+    let names: Vec<String> = series.iter().map(|series| series.name.clone()).collect();
+    let cell = |members: &Range<usize>, group: &Range<usize>| {
+        let members = series[members.clone()].iter();
+        Join::Mean.of(members.filter_map(|series| series.joined(group, Join::Mean)))
     };
-    let levels: &[f64] = if range > 0.0 { &[0.0, 0.25, 0.5, 0.75, 1.0] } else { &[0.0] };
-    Chart {
-        title: title.into(),
-        note: join.note(&[(&rows, "rows"), (&columns, items.plural)]),
-        x: Axis::columns(items.title, axis_labels(&items.labels, &columns)),
-        y: Axis::rows(axis_labels(&names, &rows)),
-        height: (ROW_HEIGHT * rows.len() as u32).clamp(2 * ROW_HEIGHT, 2 * PLOT_HEIGHT),
-        marks: cells.iter().map(mark).collect(),
-        legend: levels
-            .iter()
-            .map(|level| {
-                (format!("{} {unit}", amount(least.min(most) + range * level)), heat(*level))
-            })
-            .collect(),
+    let cells: Vec<Vec<Option<f64>>> = rows
+        .iter()
+        .map(|members| columns.iter().map(|group| cell(members, group)).collect())
+        .collect();
+    let known = |row: usize| cells[row].iter().flatten().copied();
+    let most = (0..rows.len()).flat_map(known).reduce(f64::max)?;
+
+    let mut blocks = Vec::new();
+    for (row, members) in rows.iter().enumerate() {
+        for (column, group) in columns.iter().enumerate() {
+            let Some(value) = cells[row][column] else { continue };
+            let (x, y) = (column as f64, -(row as f64));
+            blocks.push(Block {
+                corners: [(x - 0.5, y - 0.45), (x + 0.5, y + 0.45)],
+                colour: colours::faded(if most > 0.0 { value / most } else { 0.0 }),
+                text: format!(
+                    "{}, {}: {}",
+                    group_name(&names, members),
+                    group_name(&items.labels, group),
+                    unit.text(value)
+                ),
+            });
+        }
     }
+    let table = Table::of("The values of each row, in GB/s", 0..rows.len())
+        .with("", |row| group_name(&names, &rows[row]));
+    let table = unit.add_column(table, "least", |row| known(row).reduce(f64::min));
+    let table = unit.add_column(table, "mean", |row| Join::Mean.of(known(row)));
+    let table = unit.add_column(table, "largest", |row| Join::Max.of(known(row)));
+    Some(Chart {
+        title: title.into(),
+        notes: Join::Mean.note(&[(&rows, "rows"), (&columns, items.plural)]).into_iter().collect(),
+        x: Axis::columns(axis, first_labels(&items.labels, &columns)),
+        y: Axis::rows(first_labels(&names, &rows)),
+        height: 20 * rows.len() as u32,
+        blocks,
+        labels: Vec::new(),
+        legend: [0.0, 0.5, 1.0]
+            .map(|level| (unit.text(most * level), colours::faded(level)))
+            .into(),
+        values: Some(table.finish()),
+    })
 }

@@ -1,10 +1,13 @@
 //! The report: one HTML page with no script and nothing to fetch.
 
+mod axis;
 mod chart;
 mod collective_charts;
+mod colours;
 pub mod diff_page;
 mod figures;
 mod path_chart;
+mod pipeline_chart;
 mod sections;
 mod step_charts;
 mod table;
@@ -50,7 +53,7 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
     let sources = &dataset.sources[..];
     let mut notices = dataset.notices();
     notices.extend(about_bubbles(&report.steps, dataset.intake.is_subset));
-    let findings = findings::all(report, sources);
+    let findings = findings::opening(report, sources);
     if report.bandwidth.is_empty() {
         let missing =
             about_missing(report.steps.iter().map(|source| (&source.path, &source.missing)));

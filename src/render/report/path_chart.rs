@@ -1,62 +1,113 @@
 //! One step's critical path, across the ranks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::chart::{Axis, Chart, Mark};
-use super::figures::{REST, amount, colour};
+use super::axis::{Axis, Unit};
+use super::chart::{Block, Chart};
+use super::colours;
+use super::figures::{HALF_BAR, ROW_HEIGHT};
+use crate::analysis::report::Report;
+use crate::analysis::table::{Share, Table};
 use crate::analysis::why::{Segment, SegmentKind, StepPath, WhyResult};
 use crate::model::{Interval, Nanos};
 use crate::text::{name, or_dash, shorten, words};
 
-/// Segments are joined into blocks of at least this share of the step, which is about a pixel.
-const SMALLEST_BLOCK: f64 = 1.0 / 800.0;
-const MOST_RANKS: usize = 32;
+/// Segments are joined into stretches of at least this share of the step, which is about a pixel.
+const SMALLEST_STRETCH: f64 = 1.0 / 800.0;
+const MOST_RANKS: usize = 24;
 
 /// Neighbouring segments, drawn as the longest of them.
-struct Block<'a> {
+struct Stretch<'a> {
     longest: &'a Segment,
     /// From the step's start.
     time: Interval,
 }
 
-pub fn critical_path(why: &WhyResult) -> Option<Chart> {
-    let step = choose_step(why)?;
-    let blocks = blocks_of(step);
-    let ranks: BTreeSet<Option<u32>> = blocks.iter().map(|block| block.longest.rank).collect();
-    let ranks: Vec<Option<u32>> = ranks.into_iter().collect();
+pub fn critical_path(report: &Report) -> Option<Chart> {
+    let step = choose_step(&report.why)?;
+    let stretches = stretches_of(step);
+    let ranks = choose_ranks(report, step);
     let mut labels: Vec<String> =
         ranks.iter().map(|&rank| format!("rank {}", or_dash(rank))).collect();
-    if labels.len() > MOST_RANKS {
-        labels.truncate(MOST_RANKS);
-        labels[MOST_RANKS - 1] = "the other ranks".into();
+    if stretches.iter().any(|stretch| !ranks.contains(&stretch.longest.rank)) {
+        labels.push("other ranks".into());
     }
-    let mut marks = Vec::new();
-    for Block { longest, time } in &blocks {
-        let y = -(ranks.partition_point(|&rank| rank < longest.rank).min(MOST_RANKS - 1) as f64);
+    let mut blocks = Vec::new();
+    for Stretch { longest, time } in &stretches {
+        let y = -(ranks.binary_search(&longest.rank).unwrap_or(ranks.len()) as f64);
         let what = if longest.name.is_empty() {
             words(longest.kind)
         } else {
             shorten(&name(&longest.name), 60)
         };
-        let text = format!(
-            "{what}: {} ms, from {} ms",
-            amount(time.length().as_millis()),
-            amount(time.start.as_millis())
-        );
-        let corners = [(time.start.as_millis(), y - 0.38), (time.end.as_millis(), y + 0.38)];
-        marks.push(Mark::Block(corners, colour(colour_index(longest.kind)), text));
+        blocks.push(Block {
+            corners: [
+                (time.start.get() as f64, y - HALF_BAR),
+                (time.end.get() as f64, y + HALF_BAR),
+            ],
+            colour: colours::of_segment(longest.kind).0,
+            text: format!("{what}: {}, from {}", time.length().rounded(), time.start.rounded()),
+        });
     }
-    let kinds: BTreeSet<SegmentKind> = blocks.iter().map(|block| block.longest.kind).collect();
-    let of_run = if why.runs.len() > 1 { format!(" of run {}", step.run) } else { String::new() };
+    let kinds: BTreeSet<SegmentKind> =
+        stretches.iter().map(|stretch| stretch.longest.kind).collect();
+    let mut legend: Vec<_> = kinds
+        .into_iter()
+        .map(colours::of_segment)
+        .map(|(colour, words)| (words.into(), colour))
+        .collect();
+    legend.dedup();
+    let of_run =
+        if report.why.runs.len() > 1 { format!(" of run {}", step.run) } else { String::new() };
     Some(Chart {
-        title: format!("The critical path of step {}{of_run}", step.number),
-        note: "At each moment, the one piece of work that the step's end waits for. Ranks that it does not pass through are left out.".into(),
-        x: Axis::amount("ms from the step's start", step.time_us.as_millis()),
-        height: (28 * labels.len() as u32).clamp(56, 576),
+        title: format!(
+            "The critical path of step {}{of_run}, which takes {}",
+            step.number,
+            step.time_us.rounded()
+        ),
+        notes: vec![
+            "At each moment, the one piece of work that the step's end waits for.".into(),
+            "Ranks that it does not pass through are left out.".into(),
+        ],
+        x: Axis::amount("from the step's start", Unit::Nanoseconds, step.time_us.get() as f64),
+        height: ROW_HEIGHT * labels.len() as u32,
         y: Axis::rows(labels),
-        marks,
-        legend: kinds.into_iter().map(|kind| (words(kind), colour(colour_index(kind)))).collect(),
+        blocks,
+        labels: Vec::new(),
+        legend,
+        values: Some(largest_parts(step)),
     })
+}
+
+/// The rank that a finding names, and those with the most time on the path, in order.
+fn choose_ranks(report: &Report, step: &StepPath) -> Vec<Option<u32>> {
+    let mut times: BTreeMap<Option<u32>, Nanos> = BTreeMap::new();
+    for segment in &step.path {
+        *times.entry(segment.rank).or_default() += segment.time_us;
+    }
+    let mut ranks: Vec<Option<u32>> = times.keys().copied().collect();
+    ranks.sort_by_key(|&rank| (!report.names(step.run, rank), -times[&rank]));
+    ranks.truncate(MOST_RANKS);
+    ranks.sort_unstable();
+    ranks
+}
+
+fn largest_parts(step: &StepPath) -> Table {
+    const ROWS: usize = 8;
+    let mut times: BTreeMap<(Option<u32>, SegmentKind, &str), Nanos> = BTreeMap::new();
+    for segment in &step.path {
+        *times.entry((segment.rank, segment.kind, &segment.name)).or_default() += segment.time_us;
+    }
+    let mut parts: Vec<_> = times.into_iter().collect();
+    parts.sort_by_key(|(_, time)| -*time);
+    parts.truncate(ROWS);
+    Table::of("The largest parts of this path", parts)
+        .with("rank", |((rank, ..), _)| rank)
+        .with("kind", |((_, kind, _), _)| words(kind))
+        .with("time", |(_, time)| time)
+        .with("share", |(_, time)| Share(time.share_of(step.time_us)))
+        .with("name", |((.., name), _)| name)
+        .finish()
 }
 
 /// A step that the costliest cause touches, else any; of those, the one of median length.
@@ -71,27 +122,22 @@ fn choose_step(why: &WhyResult) -> Option<&StepPath> {
     steps.get(steps.len() / 2).copied()
 }
 
-fn blocks_of(step: &StepPath) -> Vec<Block<'_>> {
-    let smallest = step.time_us.times(SMALLEST_BLOCK);
-    let mut blocks: Vec<Block> = Vec::new();
+fn stretches_of(step: &StepPath) -> Vec<Stretch<'_>> {
+    let smallest = step.time_us.times(SMALLEST_STRETCH);
+    let mut stretches: Vec<Stretch> = Vec::new();
     let mut now = Nanos::ZERO;
     for segment in &step.path {
         let time = Interval { start: now, end: now + segment.time_us };
         now = time.end;
-        match blocks.last_mut() {
+        match stretches.last_mut() {
             Some(last) if last.time.length() < smallest => {
                 last.time.end = now;
                 if segment.time_us > last.longest.time_us {
                     last.longest = segment;
                 }
             }
-            _ => blocks.push(Block { longest: segment, time }),
+            _ => stretches.push(Stretch { longest: segment, time }),
         }
     }
-    blocks
-}
-
-/// All that was not recorded or is not understood is grey.
-fn colour_index(kind: SegmentKind) -> usize {
-    (kind as usize).min(REST)
+    stretches
 }

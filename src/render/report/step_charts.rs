@@ -1,181 +1,106 @@
-//! Charts of steps, GPU time and pipelines.
+//! Charts of steps and of GPU time.
 
-use std::collections::BTreeSet;
-
-use indexmap::IndexSet;
-
-use super::chart::{Axis, Chart, Mark, PALETTE};
-use super::figures::{self, Items, Join, REST, Series, amount, colour, in_millis};
-use super::name;
-use crate::analysis::report::Stage;
-use crate::analysis::report::findings::{category_times, largest_first};
+use super::axis::Unit;
+use super::chart::Chart;
+use super::colours;
+use super::figures::{self, Bar, Items, Join, MOST_ROWS, Series};
+use crate::analysis::report::Report;
+use crate::analysis::steps::findings::{category_times, job_steps};
 use crate::analysis::steps::{Breakdown, SourceSteps};
-use crate::analysis::table::{Share, Table};
 use crate::model::Nanos;
-use crate::text::{or_dash, percent, shorten};
+use crate::text::{counted, name, percent};
 
-const MOST_STAGES: usize = 32;
-const MOST_JOBS: usize = 5000;
-
-fn labels(sources: &[&SourceSteps]) -> Vec<String> {
-    sources.iter().map(|source| name(&source.label)).collect()
-}
-
+/// The steps that the sentence of `steps` is about. A single one gets no chart.
 pub fn step_times(sources: &[SourceSteps]) -> Option<Chart> {
-    let sources: Vec<&SourceSteps> =
-        sources.iter().filter(|source| !source.steps.is_empty()).collect();
-    let numbers: BTreeSet<u64> =
-        sources.iter().flat_map(|source| &source.steps).map(|step| step.number).collect();
-    let numbers: IndexSet<u64> = numbers.into_iter().collect();
-    if numbers.len() <= 1 {
-        let times = in_millis("step time", 0, sources.iter().map(|source| source.steps[0].time_us));
-        return Some(figures::bars(
-            &format!("Time of step {}", numbers.first()?),
-            "ms",
-            &labels(&sources),
-            &[times],
-            Join::Max,
-        ));
-    }
-    let series = |(index, source): (usize, &&SourceSteps)| {
-        let mut values = vec![None; numbers.len()];
-        for step in source.steps.iter().filter(|step| step.flaw.is_none()) {
-            values[numbers.get_index_of(&step.number).unwrap_or(0)] =
-                Some(step.time_us.as_millis());
-        }
-        Series { name: name(&source.label), colour: colour(index), values }
-    };
-    let items = Items {
-        title: "step",
-        plural: "steps",
-        labels: numbers.iter().map(u64::to_string).collect(),
-    };
-    Some(figures::lines_or_heat_map(
-        "Time by step",
-        "ms",
-        &items,
-        &sources.iter().enumerate().map(series).collect::<Vec<_>>(),
-        Join::Max,
-    ))
-}
-
-pub fn breakdown(sources: &[&SourceSteps]) -> Option<Chart> {
-    let part = |title, colour, of: fn(&Breakdown) -> Nanos| {
-        in_millis(title, colour, sources.iter().map(|source| of(&source.gpu)))
-    };
-    let series = [
-        part("compute", 0, |gpu| gpu.compute_us),
-        part("exposed communication", 1, |gpu| gpu.exposed_comm_us),
-        part("exposed memcpy", 2, |gpu| gpu.exposed_memcpy_us),
-        part("idle", REST, |gpu| gpu.idle_us),
-    ];
-    (!sources.is_empty()).then(|| {
-        figures::bars(
-            "From the first GPU event to the last",
-            "ms",
-            &labels(sources),
-            &series,
-            Join::Mean,
-        )
-    })
-}
-
-pub fn categories(title: &str, sources: &[&SourceSteps]) -> Option<Chart> {
-    let mut totals = category_times(sources);
-    let has_rest = totals.len() > REST;
-    totals.truncate(REST);
-    // Communication keeps the colour that it has in the breakdown.
-    let mut colours =
-        (0..REST).filter(|&index| index != 1 || !totals.contains_key("communication"));
-    let time = |source: &SourceSteps, category: &str| {
-        source.categories.get(category).map_or(Nanos::ZERO, |total| total.time_us)
-    };
-    let series = |&category: &&str| {
-        let colour = if category == "communication" { 1 } else { colours.next().unwrap_or(REST) };
-        in_millis(category, colour, sources.iter().map(|source| time(source, category)))
-    };
-    let mut series: Vec<Series> = totals.keys().map(series).collect();
-    let rest = sources.iter().map(|source| {
-        source.gpu.total_us - totals.keys().map(|category| time(source, category)).sum()
-    });
-    series.extend(has_rest.then(|| in_millis("the rest", REST, rest)));
-    (!sources.is_empty()).then(|| figures::bars(title, "ms", &labels(sources), &series, Join::Mean))
-}
-
-pub fn top_kernels(sources: &[&SourceSteps]) -> Option<Table> {
-    let source = sources.first()?;
-    let table = Table::of(format!("Top kernels of {}", source.label), &source.top_kernels)
-        .with("ms", |kernel| kernel.time_us)
-        .with("share", |kernel| Share(kernel.time_us.share_of(source.gpu.total_us)))
-        .with("count", |kernel| kernel.count)
-        .with("category", |kernel| &kernel.category)
-        .with("name", |kernel| &kernel.name);
-    Some(table.finish())
-}
-
-pub fn pipeline(number: u64, stages: &[Stage]) -> Chart {
-    let jobs: usize = stages.iter().map(|stage| stage.jobs.len()).sum();
-    let every = stages.len().div_ceil(MOST_STAGES).max(jobs.div_ceil(MOST_JOBS));
-    let shown: Vec<&Stage> = stages.iter().step_by(every).collect();
-    let end = shown
-        .iter()
-        .flat_map(|stage| &stage.jobs)
-        .map(|job| job.time.end)
-        .max()
-        .unwrap_or_default();
-    // Largest first, so that the colours are those of the chart of summed times.
-    let types = largest_first(
-        stages
-            .iter()
-            .flat_map(|stage| &stage.jobs)
-            .map(|job| (job.category.as_str(), job.time.length())),
-    );
-    // About a pixel, which keeps neighbouring jobs apart.
-    let gap = end.as_millis() / 700.0;
-    let mut marks = Vec::new();
-    for (row, stage) in shown.iter().enumerate() {
-        for job in stage.jobs.iter().take(MOST_JOBS) {
-            let (start, end, y) =
-                (job.time.start.as_millis(), job.time.end.as_millis(), -(row as f64));
-            let text = format!(
-                "{}: {} ms, from {} ms",
-                shorten(&name(&job.name), 40),
-                amount(end - start),
-                amount(start)
-            );
-            marks.push(Mark::Block(
-                [
-                    (start, y - 0.38),
-                    (if end - start > 3.0 * gap { end - gap } else { end }, y + 0.38),
-                ],
-                colour(types.get_index_of(job.category.as_str()).unwrap_or(REST)),
-                text,
+    let has_runs = sources.iter().any(|source| source.run != sources[0].run);
+    let mut labels = Vec::new();
+    let mut times = Vec::new();
+    let mut has_flaws = false;
+    for of_run in sources.chunk_by(|a, b| a.run == b.run) {
+        let run = if has_runs { format!("run {}, ", of_run[0].run) } else { String::new() };
+        let steps = job_steps(of_run);
+        has_flaws |= of_run.iter().any(|source| source.steps.len() > steps.len());
+        for step in steps {
+            labels.push(format!(
+                "{run}{} {}",
+                step.phase.map_or("step", |phase| phase.label()),
+                step.number
             ));
+            times.push(step.time);
         }
     }
-    let label = |stage: &&Stage| {
-        format!(
-            "{}, bubble {}",
-            shorten(&name(&stage.label), 20),
-            or_dash(stage.bubble.map(percent))
-        )
-    };
-    Chart {
-        title: format!("Step {number}"),
-        note: if every > 1 {
-            format!("One stage in {every} is shown.")
-        } else {
-            "A stage's bubble is the share of the step in which it is idle.".into()
-        },
-        x: Axis::amount("ms from the step's start", end.as_millis()),
-        y: Axis::rows(shown.iter().map(label).collect()),
-        height: (28 * shown.len() as u32).clamp(56, 576),
-        marks,
-        legend: types
-            .keys()
-            .take(PALETTE.len())
-            .enumerate()
-            .map(|(index, job_type)| (name(job_type), colour(index)))
-            .collect(),
+    if times.len() < 2 {
+        return None;
     }
+    let named = (0..times.len()).max_by_key(|&place| times[place]);
+    let series = Series::of_times("time", colours::AMOUNT, times.into_iter());
+    let items = Items { plural: "steps", labels, named };
+    let mut chart = figures::bars("Time by step", &items, &[series], Join::Max);
+    if sources.iter().all(|source| source.is_pipeline) {
+        chart.notes.push("A step runs from its first job on any stage to its last.".into());
+    } else if sources.len() > 1 {
+        chart.notes.push("A step takes as long as on its slowest rank.".into());
+    }
+    if has_flaws {
+        chart.notes.push("Stubs, and steps that the capture cut off, are left out.".into());
+    }
+    Some(chart)
+}
+
+/// A bar for each GPU.
+pub fn breakdown(report: &Report, sources: &[&SourceSteps]) -> Option<Chart> {
+    let mut items = Items { plural: "GPUs", labels: Vec::new(), named: None };
+    let mut gpus: Vec<&Breakdown> = Vec::new();
+    for source in sources {
+        if items.named.is_none() && report.names(source.run, source.rank) {
+            items.named = Some(gpus.len());
+        }
+        for gpu in &source.gpus {
+            let device =
+                if source.gpus.len() > 1 { format!(", GPU {}", gpu.device) } else { String::new() };
+            items.labels.push(name(&format!("{}{device}", source.label)));
+            gpus.push(&gpu.times);
+        }
+    }
+    let part = |name, colour, of: fn(&Breakdown) -> Nanos| {
+        Series::of_times(name, colour, gpus.iter().map(|gpu| of(gpu)))
+    };
+    let mut series = vec![
+        part("compute", colours::COMPUTE, |gpu| gpu.compute_us),
+        part("exposed communication", colours::COMMUNICATION, |gpu| gpu.exposed_comm_us),
+        part("exposed memcpy", colours::COPY, |gpu| gpu.exposed_memcpy_us),
+        part("idle", colours::IDLE, |gpu| gpu.idle_us),
+    ];
+    series.retain(|series| series.values.iter().any(|(_, value)| *value > 0.0));
+    let title = "Each GPU's time, from its first event to its last";
+    (!series.is_empty()).then(|| figures::bars(title, &items, &series, Join::Mean))
+}
+
+pub fn categories(sources: &[&SourceSteps]) -> Option<Chart> {
+    let totals = category_times(sources);
+    let whole: Nanos = totals.values().copied().sum();
+    if totals.len() < 2 {
+        return None;
+    }
+    let mut bars = Vec::new();
+    for (category, time) in totals.iter().take(MOST_ROWS) {
+        let label = percent(time.share_of(whole));
+        bars.push(Bar {
+            name: name(category),
+            value: time.get() as f64,
+            colour: colours::AMOUNT,
+            label,
+        });
+    }
+    let mut chart = figures::labelled_bars("GPU work by category", Unit::Nanoseconds, bars);
+    chart.notes.push(format!(
+        "Shares of {}, the summed length of all GPU events. Work that overlaps counts twice.",
+        whole.rounded()
+    ));
+    if totals.len() > MOST_ROWS {
+        chart
+            .notes
+            .push(format!("This leaves out {}.", counted(totals.len() - MOST_ROWS, "smaller one")));
+    }
+    Some(chart)
 }

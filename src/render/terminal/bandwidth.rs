@@ -1,37 +1,66 @@
 //! `bandwidth` on a terminal.
 
-use std::io::{self, Write};
+use std::io;
 
-use super::grid::Grid;
+use super::Screen;
 use crate::analysis::Outcome;
-use crate::analysis::bandwidth::BandwidthResult;
-use crate::analysis::table::{Rate, Table};
-use crate::text::{or_dash, printable};
+use crate::analysis::bandwidth::{BandwidthResult, ChannelTotal};
+use crate::analysis::table::{Bytes, Rate, Table};
+use crate::input::npkit::channel_name;
+use crate::text::or_dash;
 
 const SPARKLINE_WIDTH: usize = 40;
+const EVENTS: usize = 20;
+const ROWS: usize = 8;
 
-pub fn write(result: &BandwidthResult, out: &mut dyn Write) -> io::Result<()> {
-    let [events, tracks, longest]: [Table; 3] =
-        result.tables().try_into().expect("there are three tables");
-    let Some(event) = &result.event else {
-        writeln!(out, "{}", Grid::in_micros(events))?;
-        return writeln!(
-            out,
-            "For one event's tracks, longest spans and throughput, pass --event NAME."
-        );
-    };
-    writeln!(out, "{}\n", printable(event))?;
-    writeln!(out, "{}\n{}", Grid::in_micros(tracks), Grid::in_micros(longest))?;
-
+pub fn write(result: &BandwidthResult, screen: &mut Screen) -> io::Result<()> {
+    screen.sentences(result.findings())?;
+    if result.event.is_none() {
+        let events = Table::of("Events; rates leave out spans of length 0", &result.events)
+            .with("name", |event| &event.name)
+            .with("spans", |event| event.total.spans)
+            .with("of length 0", |event| event.total.untimed_spans)
+            .with("bytes", |event| Bytes(event.total.bytes))
+            .with("time", |event| event.total.time_us)
+            .with("GB/s", |event| event.total.timed_gb_per_s.map(Rate));
+        screen.table(events.finish(), EVENTS)?;
+        return screen.sentences([
+            "For one event's channels, longest spans and throughput, pass --event NAME.",
+        ]);
+    }
+    let has_runs = result.channels.iter().any(|row| row.run != result.channels[0].run);
+    let mut channels: Vec<&ChannelTotal> = result.channels.iter().collect();
+    let rate = |row: &ChannelTotal| row.total.timed_gb_per_s.unwrap_or(f64::MAX);
+    channels.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
+    let channels =
+        Table::of("Channels, the slowest first; rates leave out spans of length 0", channels)
+            .with_if(has_runs, "run", |row| row.run)
+            .with("rank", |row| row.rank)
+            .with("where", |row| &row.channel)
+            .with("spans", |row| row.total.spans)
+            .with("of length 0", |row| row.total.untimed_spans)
+            .with("bytes", |row| Bytes(row.total.bytes))
+            .with("time", |row| row.total.time_us)
+            .with("GB/s", |row| row.total.timed_gb_per_s.map(Rate));
+    screen.table(channels.finish(), ROWS)?;
+    let longest = Table::of("The longest spans", result.longest.iter().take(screen.rows(ROWS / 2)))
+        .with_if(has_runs, "run", |span| span.run)
+        .with("rank", |span| span.rank)
+        .with("where", |span| channel_name(span.tid))
+        .with("start", |span| span.start_us)
+        .with("time", |span| span.time_us)
+        .with("bytes", |span| Bytes(span.bytes))
+        .with("GB/s", |span| span.gb_per_s.map(Rate));
+    screen.table(longest.finish(), ROWS)?;
     let interval = or_dash(result.series.first().map(|series| series.interval_us));
-    let title = format!("throughput in buckets of {interval} (--json has every value)");
+    let title = format!("Throughput in buckets of {interval}");
     let throughput = Table::of(title, &result.series)
         .with("rank", |series| series.rank)
         .with("buckets", |series| series.gb_per_s.len())
         .with("mean GB/s", |series| Rate(mean(&series.gb_per_s)))
         .with("peak GB/s", |series| series.gb_per_s.iter().copied().reduce(f64::max).map(Rate))
         .with("over time", |series| sparkline(&series.gb_per_s));
-    writeln!(out, "{}", Grid::in_micros(throughput.finish()))
+    screen.table(throughput.finish(), ROWS)
 }
 
 fn mean(values: &[f64]) -> f64 {

@@ -1,18 +1,14 @@
 //! `diff` on a terminal.
 
-use std::io::{self, Write};
+use std::io;
 
-use super::grid::Grid;
+use super::Screen;
 use crate::analysis::diff::DiffResult;
 use crate::render::diff::tables;
-use crate::text::printable;
 
-pub fn write(result: &DiffResult, top: usize, out: &mut dyn Write) -> io::Result<()> {
-    for finding in &result.findings {
-        writeln!(out, "{}", printable(finding))?;
-    }
-    for table in tables(result, top) {
-        write!(out, "\n{}", Grid::in_millis(table))?;
-    }
-    Ok(())
+const ROWS: usize = 4;
+
+pub fn write(result: &DiffResult, screen: &mut Screen) -> io::Result<()> {
+    screen.sentences(&result.findings)?;
+    tables(result).into_iter().try_for_each(|table| screen.table(table, ROWS))
 }

@@ -1,15 +1,15 @@
 //! `hang` on a terminal.
 
-use std::io::{self, Write};
+use std::io;
 
 use indexmap::IndexMap;
 
-use super::grid::Grid;
+use super::Screen;
 use crate::analysis::hang::{HangResult, StuckCall, rank_set};
 use crate::analysis::table::Table;
-use crate::text::printable;
 
 const FRAMES: usize = 8;
+const ROWS: usize = 10;
 
 /// One line of the table. Sends and receives of one kind and purpose share one.
 #[derive(Default)]
@@ -18,12 +18,10 @@ struct Wait {
     awaited: Vec<u32>,
 }
 
-pub fn write(result: &HangResult, top: usize, out: &mut dyn Write) -> io::Result<()> {
-    for finding in &result.findings {
-        writeln!(out, "{}\n", printable(finding))?;
-    }
+pub fn write(result: &HangResult, screen: &mut Screen) -> io::Result<()> {
+    screen.sentences(&result.findings)?;
     let Some(first) = result.stuck.first() else { return Ok(()) };
-    write_call(first, out)?;
+    write_call(first, screen)?;
 
     let mut waits: IndexMap<String, Wait> = IndexMap::new();
     for call in &result.stuck {
@@ -39,21 +37,17 @@ pub fn write(result: &HangResult, top: usize, out: &mut dyn Write) -> io::Result
         wait.waiting.sort_unstable();
         wait.awaited.sort_unstable();
     }
-    let table = Table::of("Who waits for whom", waits.iter().take(top))
+    let table = Table::of("Who waits for whom", &waits)
         .with("ranks", |(_, wait)| rank_set(&wait.waiting).to_string())
         .with("wait for", |(_, wait)| {
             (!wait.awaited.is_empty()).then(|| rank_set(&wait.awaited).to_string())
         })
         .with("in", |(label, _)| label);
-    write!(out, "{}", Grid::in_millis(table.finish()))?;
-    if waits.len() > top {
-        writeln!(out, "  and {} more; --top shows them", waits.len() - top)?;
-    }
-    Ok(())
+    screen.table(table.finish(), ROWS)
 }
 
-fn write_call(call: &StuckCall, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "The stuck call is {}", printable(&call.label()))?;
+fn write_call(call: &StuckCall, screen: &mut Screen) -> io::Result<()> {
+    screen.sentences([format!("The stuck call is {}", call.label())])?;
     for (standing, ranks) in [
         ("in it", &call.waiting),
         ("finished", &call.finished),
@@ -62,14 +56,14 @@ fn write_call(call: &StuckCall, out: &mut dyn Write) -> io::Result<()> {
         ("no dump", &call.no_dump),
     ] {
         if !ranks.is_empty() {
-            writeln!(out, "  {standing:<18} {}", rank_set(ranks))?;
+            screen.item(&format!("  {standing:<18} "), &rank_set(ranks).to_string())?;
         }
     }
     if let (Some(rank), false) = (call.waiting.first(), call.stack.is_empty()) {
-        writeln!(out, "Its stack on rank {rank}, innermost last:")?;
-        for frame in call.stack.iter().take(FRAMES).rev() {
-            writeln!(out, "  {}", printable(frame))?;
+        screen.item("", &format!("Its stack on rank {rank}, innermost last:"))?;
+        for frame in call.stack.iter().take(screen.rows(FRAMES)).rev() {
+            screen.frame(frame)?;
         }
     }
-    writeln!(out)
+    Ok(())
 }

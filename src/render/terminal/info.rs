@@ -1,41 +1,127 @@
 //! `info` on a terminal.
 
-use std::io::{self, Write};
+use std::collections::BTreeSet;
+use std::io;
 
-use super::grid::Grid;
+use indexmap::IndexMap;
+
+use super::Screen;
+use crate::analysis::Outcome;
 use crate::analysis::info::{InfoResult, SourceInfo, runs_table};
-use crate::model::NumberSet;
-use crate::model::{Diagnostic, Nanos, RankOrigin};
-use crate::text::{counted, grouped, printable, word};
+use crate::analysis::table::Table;
+use crate::model::{Diagnostic, Nanos, NumberSet, RankOrigin};
+use crate::text::{counted, grouped, word};
 
-pub fn write(result: &InfoResult, out: &mut dyn Write) -> io::Result<()> {
+/// More sources than this are folded, unless all are asked for.
+const DETAILED_SOURCES: usize = 1;
+const ROWS: usize = 6;
+const FILES: usize = 3;
+
+pub fn write(result: &InfoResult, screen: &mut Screen) -> io::Result<()> {
+    screen.sentences(result.findings())?;
     let has_runs = result.runs.len() > 1;
     if has_runs {
-        writeln!(out, "{}", Grid::in_micros(runs_table(&result.runs)))?;
+        screen.table(runs_table(&result.runs), ROWS)?;
     }
-    for source in &result.sources {
-        writeln!(out, "{}", printable(&source.path))?;
-        if has_runs {
-            writeln!(out, "  {:<9} {}", "run", source.run)?;
+    if screen.style.all || result.sources.len() <= DETAILED_SOURCES {
+        for source in &result.sources {
+            screen.sentences([&source.path])?;
+            let run = has_runs.then(|| ("run".into(), source.run.to_string()));
+            for (name, value) in run.into_iter().chain(facts(source)) {
+                screen.item(&format!("  {name:<9} "), &value)?;
+            }
         }
-        facts(source)
-            .iter()
-            .try_for_each(|(name, value)| writeln!(out, "  {name:<9} {}", printable(value)))?;
-        writeln!(out)?;
+    } else {
+        screen.table(folded(&result.sources, has_runs), ROWS)?;
+        write_shared_facts(&result.sources, screen)?;
     }
     for (title, files) in [("Could not be read", &result.failed), ("Skipped", &result.skipped)] {
-        if !files.is_empty() {
-            writeln!(out, "{title}")?;
-            files.iter().try_for_each(|file| {
-                writeln!(out, "  {}: {}", printable(&file.path), printable(&file.reason))
-            })?;
-            writeln!(out)?;
+        let shown = files.len().min(screen.rows(FILES));
+        if shown == 0 {
+            continue;
+        }
+        let more = if shown < files.len() {
+            format!(" ({shown} of {}; --all shows the rest)", files.len())
+        } else {
+            String::new()
+        };
+        screen.sentences([format!("{title}{more}")])?;
+        for file in &files[..shown] {
+            screen.item("  ", &format!("{}: {}", file.path, file.reason))?;
         }
     }
-    result
-        .warnings
-        .iter()
-        .try_for_each(|warning| writeln!(out, "Note that {}.", printable(warning)))
+    screen.sentences(result.warnings.iter().map(|warning| format!("Note that {warning}.")))
+}
+
+fn ranks_of(sources: &[&SourceInfo]) -> String {
+    let ranks: BTreeSet<u64> =
+        sources.iter().filter_map(|source| source.rank).map(u64::from).collect();
+    if ranks.is_empty() { "none".into() } else { NumberSet::of(ranks).to_string() }
+}
+
+/// A row for the sources that were recorded alike.
+fn folded(sources: &[SourceInfo], has_runs: bool) -> Table {
+    let mut alike: IndexMap<_, Vec<&SourceInfo>> = IndexMap::new();
+    for source in sources {
+        let key = (
+            source.run,
+            &source.format,
+            source.rank.is_none(),
+            &source.steps,
+            source.has_stacks,
+            source.has_shapes,
+        );
+        alike.entry(key).or_default().push(source);
+    }
+    let events = |fold: &[&SourceInfo]| {
+        let counts: BTreeSet<usize> =
+            fold.iter().map(|source| source.events.values().sum()).collect();
+        let ends: BTreeSet<&usize> = counts.first().into_iter().chain(counts.last()).collect();
+        ends.into_iter().map(|&count| grouped(count as u64)).collect::<Vec<_>>().join(" to ")
+    };
+    let model = |source: &SourceInfo| Some(source.devices.first()?.split_once(": ")?.1.to_owned());
+    Table::of("Sources", alike.values())
+        .with_if(has_runs, "run", |fold| fold[0].run)
+        .with("ranks", |fold| ranks_of(fold))
+        .with("format", |fold| &fold[0].format)
+        .with("events of each", |fold| events(fold))
+        .with("steps", |fold| NumberSet::of(fold[0].steps.iter().copied()).to_string())
+        .with("stacks", |fold| fold[0].has_stacks)
+        .with("shapes", |fold| fold[0].has_shapes)
+        .with("GPU", |fold| model(fold[0]))
+        .finish()
+}
+
+/// Each fault and each lack once, with the ranks that have it.
+fn write_shared_facts(sources: &[SourceInfo], screen: &mut Screen) -> io::Result<()> {
+    let mut holders: IndexMap<(String, String), Vec<&SourceInfo>> = IndexMap::new();
+    for source in sources {
+        let faults = source
+            .diagnostics
+            .iter()
+            .map(|row| (word(row.severity), format!("{}. {}", row.description, row.advice)));
+        let remark = source.remark.iter().map(|remark| ("note".into(), remark.clone()));
+        let lacks = source.missing.iter().map(|advice| ("missing".into(), advice.clone()));
+        for fact in faults.chain(remark).chain(lacks) {
+            holders.entry(fact).or_default().push(source);
+        }
+    }
+    holders.sort_by_key(|(kind, _), _| {
+        ["loss", "repair", "odd", "missing"]
+            .iter()
+            .position(|known| known == kind)
+            .unwrap_or(usize::MAX)
+    });
+    screen.block()?;
+    for ((kind, text), holders) in holders.iter().take(screen.rows(ROWS)) {
+        let whose = match holders[..] {
+            [only] => format!("{}: ", only.path),
+            _ if holders.len() == sources.len() => String::new(),
+            _ => format!("ranks {}: ", ranks_of(holders)),
+        };
+        screen.item(&format!("  {kind:<9} "), &format!("{whose}{text}"))?;
+    }
+    screen.item("", "--all describes each source, with every fault and where it is.")
 }
 
 fn facts(source: &SourceInfo) -> Vec<(String, String)> {

@@ -3,10 +3,13 @@
 pub mod bandwidth;
 pub mod collectives;
 pub mod diff;
-mod grid;
 pub mod hang;
 pub mod info;
 pub mod layers;
 pub mod ops;
+mod screen;
 pub mod steps;
+mod steps_in_full;
 pub mod why;
+
+pub use screen::{Screen, Style};

@@ -1,17 +1,16 @@
 //! `ops` on a terminal.
 
-use std::io::{self, Write};
+use std::io;
 
-use super::grid::Grid;
+use super::Screen;
 use crate::analysis::ops::{KernelTime, MemoryPeak, Operator, OpsResult};
 use crate::analysis::table::{Bytes, Rate, Share, Table};
 use crate::model::Nanos;
-use crate::text::{printable, shorten};
+use crate::signature::short_name;
 
 /// How many kernels an operator opens to.
 const LISTED: usize = 10;
-/// A name beside a long shape or stack is cut to this width, since only one column can shrink.
-const NAME_WIDTH: usize = 32;
+const ROWS: usize = 20;
 
 /// A line of the table: an operator, or one of its kernels below it.
 #[derive(Clone, Copy)]
@@ -30,21 +29,14 @@ impl<'a> Line<'a> {
     }
 }
 
-pub fn write_findings(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
-    for finding in &result.findings {
-        writeln!(out, "{}", printable(finding))?;
-    }
-    writeln!(out)
-}
-
 /// A replay that no operator explains is always opened to its kernels.
 pub fn write_operators(
     result: &OpsResult,
     with_kernels: bool,
-    out: &mut dyn Write,
+    screen: &mut Screen,
 ) -> io::Result<()> {
     let mut lines = Vec::new();
-    for operator in &result.operators {
+    for operator in result.operators.iter().take(screen.style.top.unwrap_or(usize::MAX)) {
         lines.push(Line { operator, kernel: None });
         if with_kernels || operator.is_replay {
             lines.extend(
@@ -61,21 +53,21 @@ pub fn write_operators(
     let has_detail = any(|row| row.shapes.is_some() || row.stack.is_some());
     // Shapes and stacks need the room.
     let has_cpu_time = result.self_cpu_us > Nanos::ZERO && !(has_detail && has_gpu_work);
+    let has_room = screen.style.all || !has_gpu_work || result.ranks == 1;
     let spread = |line: Line| {
         if has_gpu_work { line.own()?.gpu_spread } else { line.own()?.self_cpu_spread }
     };
-    let table = Table::of("Times in ms", lines)
-        .with("name", |line| {
-            let name = line
-                .kernel
-                .map_or(line.operator.name.clone(), |kernel| format!("  {}", kernel.name));
-            if has_detail { shorten(&name, NAME_WIDTH) } else { name }
+    let table = Table::of("Summed over the trace", lines)
+        .with("name", |line| match line.kernel {
+            Some(kernel) if screen.style.full_names => format!("  {}", kernel.name),
+            Some(kernel) => format!("  {}", short_name(&kernel.name)),
+            None => line.operator.name.clone(),
         })
         .with("calls", |line| line.kernel.map_or(line.operator.calls, |kernel| kernel.calls))
         .with_if(has_gpu_work, "GPU", Line::gpu_time)
         .with_if(has_gpu_work, "share", |line| Share(line.gpu_time().share_of(result.gpu_us)))
         .with_if(has_cpu_time, "self CPU", |line| Some(line.own()?.self_cpu_us))
-        .with_if(has_cpu_time, "total CPU", |line| Some(line.own()?.total_cpu_us))
+        .with_if(has_cpu_time && has_room, "total CPU", |line| Some(line.own()?.total_cpu_us))
         .with_if(any(|row| row.tflop_per_s.is_some()), "TFLOP/s", |line| {
             line.own()?.tflop_per_s.map(Rate)
         })
@@ -83,7 +75,7 @@ pub fn write_operators(
             line.own()?.flops_peak_share.map(Share)
         })
         .with_if(any(|row| row.gb_per_s.is_some()), "GB/s", |line| line.own()?.gb_per_s)
-        .with_if(result.ranks > 1, "least", |line| Some(spread(line)?.min_us))
+        .with_if(result.ranks > 1 && has_room, "least", |line| Some(spread(line)?.min_us))
         .with_if(result.ranks > 1, "most", |line| Some(spread(line)?.max_us))
         .with_if(result.ranks > 1, "on rank", |line| Some(spread(line)?.max_rank))
         .with_if(any(|row| row.shapes.is_some()), "shapes", |line| {
@@ -92,7 +84,9 @@ pub fn write_operators(
         .with_if(any(|row| row.stack.is_some()), "stack", |line| {
             line.own()?.stack.as_deref().map(without_folders)
         });
-    write!(out, "{}", Grid::in_millis(table.finish()))
+    // `--top` counts operators, and not the kernels below them.
+    screen.style.all |= screen.style.top.take().is_some();
+    screen.table(table.finish(), ROWS)
 }
 
 fn without_folders(stack: &str) -> String {
@@ -101,7 +95,7 @@ fn without_folders(stack: &str) -> String {
     frames.collect::<Vec<_>>().join(" < ")
 }
 
-pub fn write_memory(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_memory(result: &OpsResult, screen: &mut Screen) -> io::Result<()> {
     let peaks = Table::of("Peaks of memory", &result.memory)
         .with_if(result.memory.iter().any(|peak| peak.run > 0), "run", |peak| peak.run)
         .with("rank", |peak| peak.rank)
@@ -110,14 +104,14 @@ pub fn write_memory(result: &OpsResult, out: &mut dyn Write) -> io::Result<()> {
         .with("reserved", |peak| Bytes(peak.reserved_bytes))
         .with("untraced", |peak| Bytes(peak.untraced_bytes))
         .with("step", |peak| peak.step);
-    writeln!(out, "{}", Grid::in_millis(peaks.finish()))?;
+    screen.table(peaks.finish(), LISTED)?;
     let Some(MemoryPeak { operators, modules, .. }) = result.highest_peak() else { return Ok(()) };
     for (what, holders) in [("Operators", operators), ("Modules", modules)] {
         if !holders.is_empty() {
             let table = Table::of(format!("{what} that hold the highest"), holders)
                 .with("bytes", |holder| Bytes(holder.bytes))
                 .with("name", |holder| &holder.name);
-            writeln!(out, "{}", Grid::in_millis(table.finish()))?;
+            screen.table(table.finish(), usize::MAX)?;
         }
     }
     Ok(())

@@ -1,206 +1,147 @@
-//! `steps` on a terminal.
+//! `steps` on one screen.
 
-use std::io::{self, Write};
+use std::io;
 
-use super::grid::Grid;
-use crate::analysis::statistics::Statistics;
-use crate::analysis::steps::{
-    Breakdown, Communication, Sequence, SourceSteps, StepSummary, StepsResult,
-    about_clipped_kernels,
-};
-use crate::analysis::table::{Share, Table, TableBuilder};
-use crate::derive::Flaw;
-use crate::model::Nanos;
-use crate::text::{counted, millis, percent, printable};
+use super::{Screen, steps_in_full};
+use crate::analysis::Outcome;
+use crate::analysis::steps::findings;
+use crate::analysis::steps::{Breakdown, SourceSteps, StepsResult, about_clipped_kernels};
+use crate::analysis::table::Table;
+use crate::dataset::notices::about_missing;
+use crate::model::{Nanos, NumberSet, Phase};
+use crate::render::tables;
+use crate::text::counted;
 
-/// Past this many sources, only the leading table is printed unless more is asked for.
-const DETAILED_SOURCES: usize = 8;
-/// The host is said to run ahead if it needs less than this share of a step.
-const HOST_AHEAD: f64 = 0.9;
+/// Ranks are alike if no figure of theirs differs by more than this share of their sum.
+const ALIKE: f64 = 0.03;
+const ROWS: usize = 5;
+const FINDINGS: usize = 4;
 
-pub fn write(result: &StepsResult, out: &mut dyn Write) -> io::Result<()> {
-    let sources = &result.sources;
-    if sources.len() > 1 {
-        writeln!(out, "{}", Grid::in_millis(overview(sources)))?;
+pub fn write(result: &StepsResult, screen: &mut Screen) -> io::Result<()> {
+    let all = result.findings();
+    screen.sentences(all.iter().take(if screen.style.all { usize::MAX } else { FINDINGS }))?;
+    if screen.style.all {
+        return result
+            .sources
+            .iter()
+            .try_for_each(|source| steps_in_full::write_source(source, screen));
     }
-    // A stage's bubble depends on all stages, so --ranks is no way to its details.
-    let needs_details =
-        sources.iter().any(|source| source.sequence.is_some() || source.is_pipeline);
-    if sources.len() > DETAILED_SOURCES && !needs_details {
-        return writeln!(
-            out,
-            "For the details, choose up to {DETAILED_SOURCES} ranks with --ranks, or use --json."
-        );
+
+    let sources = result.sources.chunk_by(|a, b| a.run == b.run).next().unwrap_or_default();
+    let mut notes = Vec::new();
+    if sources.len() < result.sources.len() {
+        notes.push(format!("The tables are of run {}; --runs chooses another.", sources[0].run));
     }
-    for source in sources {
-        write_source(source, out)?;
+    for notice in about_missing(sources.iter().map(|source| (&source.path, &source.missing))) {
+        notes.push(format!("Note that {}.", notice.text));
     }
-    Ok(())
+    notes.extend(
+        sources.iter().find_map(about_clipped_kernels).map(|notice| format!("In {}.", notice.text)),
+    );
+    let flawed = sources.iter().flat_map(|source| &source.steps).filter(|step| step.flaw.is_some());
+    let mut flawed: Vec<u64> = flawed.map(|step| step.number).collect();
+    flawed.sort_unstable();
+    if !flawed.is_empty() {
+        notes.push(format!(
+            "Left out as stubs, or as cut off by the capture: steps {}.",
+            NumberSet::of(flawed)
+        ));
+    }
+
+    screen.table(by_step(sources, screen.rows(ROWS)), ROWS)?;
+    screen.table(tables::stages(sources), 2 * ROWS)?;
+    let on_gpu: Vec<&SourceSteps> = sources.iter().filter(|source| source.has_gpu_work()).collect();
+    if let Some(first) = on_gpu.first() {
+        screen.table(by_gpu(&on_gpu), ROWS)?;
+        screen.table(tables::top_kernels(first, screen.rows(ROWS)), ROWS)?;
+    }
+    for sequence in result.sources.iter().filter_map(|source| source.sequence.as_ref()) {
+        screen.table(steps_in_full::sequence_table(sequence), usize::MAX)?;
+    }
+    notes.push("--all has each source's details, and --table kernels every kernel.".into());
+    screen.sentences(notes)
 }
 
-fn with_breakdown<R: Copy>(table: TableBuilder<R>, gpu: fn(R) -> Breakdown) -> Table {
-    table
-        .with("GPU span", |row| gpu(row).span_us)
-        .with("idle", |row| gpu(row).idle_us)
-        .with("compute", |row| gpu(row).compute_us)
-        .with("comm", |row| gpu(row).comm_us)
-        .with("exp. comm", |row| gpu(row).exposed_comm_us)
-        .with("exp. memcpy", |row| gpu(row).exposed_memcpy_us)
+fn by_step(sources: &[SourceSteps], room: usize) -> Table {
+    let mut steps = findings::job_steps(sources);
+    let mut title = "Steps";
+    if steps.len() > room {
+        title = "The slowest steps";
+        steps.sort_by_key(|step| -step.time);
+    } else if steps.len() == 1 {
+        steps.clear();
+    }
+    Table::of(title, &steps)
+        .with("step", |step| step.number)
+        .with("phase", |step| step.phase.map(Phase::label))
+        .with("time", |step| step.time)
         .finish()
 }
 
-fn overview(sources: &[SourceSteps]) -> Table {
-    let table = Table::of("All sources (ms)", sources)
-        .with("source", |source| &source.label)
-        .with("steps", |source| source.steps.len())
-        .with("mean step", |source| {
-            let sound = source.steps.iter().filter(|step| step.flaw.is_none());
-            let times: Vec<Nanos> = sound.map(|step| step.time_us).collect();
-            (!times.is_empty()).then(|| Nanos::mean(&times))
-        });
-    if sources.iter().all(|source| source.is_pipeline) {
-        table
-            .with("mean busy", |source| Some(source.summaries.first()?.busy.mean_us))
-            .with("bubble", |source| source.summaries.first()?.bubble.map(Share))
-            .finish()
-    } else {
-        with_breakdown(table, |source| source.gpu)
-    }
+/// GPUs whose time is spent alike.
+#[derive(Default)]
+struct Fold {
+    numbers: Vec<u64>,
+    times: Vec<[Nanos; 4]>,
 }
 
-fn write_source(source: &SourceSteps, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "== {}: {} ==\n", printable(&source.label), printable(&source.path))?;
-    for advice in &source.missing {
-        writeln!(out, "This source has {}.\n", printable(advice))?;
-    }
-    for summary in &source.summaries {
-        write_summary(summary, source.is_pipeline, out)?;
-    }
-    for step in &source.steps {
-        let what = match step.flaw {
-            Some(Flaw::Stub) => "is a stub with next to no work",
-            Some(Flaw::CutOff) => "is cut off by the capture",
-            None => continue,
-        };
-        writeln!(out, "Step {} {what}, and is left out of the means.\n", step.number)?;
-    }
-    if let Some(notice) = about_clipped_kernels(source) {
-        writeln!(out, "In {}.\n", printable(&notice.text))?;
-    }
-    if !source.steps.is_empty() && source.unassigned_count > 0 {
-        let unit = if source.is_pipeline { "job" } else { "GPU event" };
-        let count = counted(source.unassigned_count, unit);
-        writeln!(out, "In no analysed step: {} ms in {count}\n", millis(source.unassigned_us))?;
-    }
-    if !source.is_pipeline && !source.categories.is_empty() {
-        write_whole_trace(source, out)?;
-    }
-    if let Some(sequence) = &source.sequence {
-        writeln!(out, "{}", Grid::in_micros(sequence_table(sequence)))?;
-    }
-    Ok(())
+fn parts(gpu: &Breakdown) -> [Nanos; 4] {
+    [gpu.compute_us, gpu.exposed_comm_us, gpu.exposed_memcpy_us, gpu.idle_us]
 }
 
-fn write_whole_trace(source: &SourceSteps, out: &mut dyn Write) -> io::Result<()> {
-    let gpus =
-        Table::of("Whole trace (ms)", &source.gpus)
-            .with_if(source.gpus.len() > 1, "GPU", |gpu| &gpu.device);
-    let whole = with_breakdown(gpus, |gpu| gpu.times);
-    writeln!(out, "{}", Grid::in_millis(whole))?;
-    let share = |time: Nanos| Share(time.share_of(source.gpu.total_us));
-    if source.steps.is_empty() {
-        let categories = Table::of("", &source.categories)
-            .with("category", |(name, _)| name)
-            .with("ms", |(_, total)| total.time_us)
-            .with("share", |(_, total)| share(total.time_us))
-            .with("count", |(_, total)| total.count);
-        writeln!(out, "{}", Grid::in_millis(categories.finish()))?;
-    }
-    let kernels = Table::of("", &source.top_kernels)
-        .with("ms", |kernel| kernel.time_us)
-        .with("share", |kernel| share(kernel.time_us))
-        .with("count", |kernel| kernel.count)
-        .with("category", |kernel| &kernel.category)
-        .with("top kernels", |kernel| &kernel.name);
-    writeln!(out, "{}", Grid::in_millis(kernels.finish()))
-}
-
-/// A row of the table of a phase's steps.
-struct Figure {
-    name: String,
-    mean: Nanos,
-    /// A sum of means has no spread.
-    spread: Option<Statistics>,
-    count: Option<f64>,
-}
-
-impl Figure {
-    fn new(name: &str, time: Statistics) -> Self {
-        Self { name: name.into(), mean: time.mean_us, spread: Some(time), count: None }
-    }
-}
-
-fn write_summary(summary: &StepSummary, is_pipeline: bool, out: &mut dyn Write) -> io::Result<()> {
-    let mut figures = vec![
-        Figure::new("step time", summary.time),
-        Figure::new("wall, on the host", summary.wall),
-    ];
-    if !summary.categories.is_empty() {
-        figures.push(Figure::new("GPU busy", summary.busy));
-        for (name, category) in &summary.categories {
-            let figure = Figure::new(&format!("  {name}"), category.time);
-            figures.push(Figure { count: Some(category.count_per_step), ..figure });
+/// Folds more and more widely until all fit. Those that are like the fewest others come first.
+fn fold(gpus: &[(u64, [Nanos; 4])]) -> Vec<Fold> {
+    let mut tolerance = ALIKE;
+    loop {
+        let mut folds: Vec<Fold> = Vec::new();
+        for &(number, times) in gpus {
+            let allowed = times.into_iter().sum::<Nanos>().times(tolerance);
+            let is_alike = |fold: &Fold| {
+                fold.times[0].iter().zip(times).all(|(&first, own)| (first - own).abs() <= allowed)
+            };
+            let place = folds.iter().position(is_alike).unwrap_or(folds.len());
+            if place == folds.len() {
+                folds.push(Fold::default());
+            }
+            folds[place].numbers.push(number);
+            folds[place].times.push(times);
+            if folds.len() > ROWS && tolerance < 1.0 {
+                break;
+            }
         }
-        let count = Some(summary.categories.values().map(|category| category.count_per_step).sum());
-        figures.push(Figure { name: "  sum".into(), mean: summary.sum_us, spread: None, count });
+        if folds.len() <= ROWS || tolerance >= 1.0 {
+            folds.sort_by_key(|fold| fold.numbers.len());
+            return folds;
+        }
+        tolerance *= 1.5;
     }
-    if let Some(communication) = &summary.communication {
-        figures.push(Figure::new("NCCL and the like", communication.per_step));
-    }
-    let noun = summary.phase.map_or("step".into(), |phase| format!("{} step", phase.label()));
-    let table = Table::of(counted(summary.steps, &noun), &figures)
-        .with("per step (ms)", |figure| &figure.name)
-        .with("mean", |figure| figure.mean)
-        .with("median", |figure| Some(figure.spread?.median_us))
-        .with("min", |figure| Some(figure.spread?.min_us))
-        .with("max", |figure| Some(figure.spread?.max_us))
-        .with(if is_pipeline { "jobs" } else { "kernels" }, |figure| figure.count);
-    writeln!(out, "{}", Grid::in_millis(table.finish()))?;
-    if !is_pipeline && summary.wall.median_us < summary.time.median_us.times(HOST_AHEAD) {
-        writeln!(
-            out,
-            "The host runs ahead of the GPU, so its wall time is not what a step takes.\n"
-        )?;
-    }
-    if let Some(bubble) = summary.bubble {
-        writeln!(out, "Pipeline bubble: {} of the merged step\n", percent(bubble))?;
-    }
-    if let Some(communication) = &summary.communication {
-        write_communication(communication, out)?;
-    }
-    Ok(())
 }
 
-fn write_communication(communication: &Communication, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "NCCL kernel lengths (us):")?;
-    for (name, length) in &communication.percentiles_us {
-        write!(out, " {name}={:.0}", length.as_micros())?;
+fn by_gpu(sources: &[&SourceSteps]) -> Table {
+    let is_one_source = sources.len() == 1;
+    let mut gpus = Vec::new();
+    for source in sources {
+        for (place, gpu) in (0..).zip(&source.gpus) {
+            let number =
+                if is_one_source { gpu.device.parse().ok() } else { source.rank.map(u64::from) };
+            gpus.push((number.unwrap_or(place), parts(&gpu.times)));
+        }
     }
-    let short = percent(communication.short_kernel_share);
-    let long = percent(communication.long_time_share);
-    writeln!(
-        out,
-        "\n{short} of them are under 150 us; those over 300 us take {long} of their time\n"
-    )
-}
-
-fn sequence_table(sequence: &Sequence) -> Table {
-    let title =
-        format!("Sequence of step {} (wall {} ms)", sequence.number, millis(sequence.wall_us));
-    Table::of(title, &sequence.runs)
-        .with("offset (us)", |streak| streak.offset_us)
-        .with("time (us)", |streak| streak.time_us)
-        .with("count", |streak| streak.count)
-        .with("name", |streak| &streak.name)
+    let folds = fold(&gpus);
+    let mean = |fold: &Fold, part: usize| {
+        Nanos::mean(&fold.times.iter().map(|times| times[part]).collect::<Vec<_>>())
+    };
+    let steps = sources[0].steps.len();
+    let over =
+        if steps == 0 { String::new() } else { format!(", with its {}", counted(steps, "step")) };
+    let folded = if folds.len() < gpus.len() { "; a row is the mean of like GPUs" } else { "" };
+    Table::of(format!("GPU time in the whole trace{over}{folded}"), &folds)
+        .with(if is_one_source { "GPU" } else { "ranks" }, |fold| {
+            NumberSet::of(fold.numbers.iter().copied()).to_string()
+        })
+        .with("compute", |fold| mean(fold, 0))
+        .with("exposed communication", |fold| mean(fold, 1))
+        .with("exposed memcpy", |fold| mean(fold, 2))
+        .with("idle", |fold| mean(fold, 3))
         .finish()
 }

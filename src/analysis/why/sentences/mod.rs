@@ -40,7 +40,7 @@ pub struct Facts<'a> {
 }
 
 fn short(name: &str) -> String {
-    shorten(&printable(name), 100)
+    shorten(&printable(&crate::signature::short_name(name)), 100)
 }
 
 impl Facts<'_> {

@@ -1,16 +1,17 @@
 //! The rates of NPKit's spans.
 
+mod results;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::Serialize;
+use indexmap::IndexMap;
+pub use results::*;
 
-use super::table::{Bytes, Rate, Table};
-use super::{Outcome, lack};
+use super::lack;
 use crate::dataset::{Dataset, View};
 use crate::error::{Error, Result};
-use crate::input::npkit::transfer_stem;
+use crate::input::npkit::{channel_name, transfer_stem};
 use crate::limits;
 use crate::model::{Interval, Kind, Nanos, NumberSet, Slice, Track};
 
@@ -23,117 +24,59 @@ pub struct BandwidthQuery {
     pub(crate) event: Option<String>,
     pub(crate) tids: Option<NumberSet>,
     pub(crate) longest: usize,
-    pub(crate) interval: Nanos,
+    /// `None` lets the length of the sources decide.
+    pub(crate) interval: Option<Nanos>,
 }
 
 impl Default for BandwidthQuery {
     fn default() -> Self {
-        Self { event: None, tids: None, longest: 10, interval: Nanos::from_micros(100) }
+        Self { event: None, tids: None, longest: 10, interval: None }
     }
 }
 
-#[derive(Debug, Default, Serialize, JsonSchema)]
-pub struct BandwidthResult {
-    /// The timeline's start, from which the other times count.
-    pub origin_us: Nanos,
-    pub events: Vec<EventTotal>,
-    /// The event that the remaining keys are about.
-    pub event: Option<String>,
-    pub tracks: Vec<TrackTotal>,
-    pub longest: Vec<Span>,
-    pub series: Vec<Series>,
+/// How each source's throughput series is cut up.
+#[derive(Clone, Copy)]
+pub struct Buckets {
+    width: Nanos,
+    /// Its share of the limit for all sources.
+    most: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
-pub struct Traffic {
-    pub spans: usize,
-    pub bytes: u64,
-    pub time_us: Nanos,
-    /// Bytes over summed time, in decimal GB/s; null if no span has a length.
-    pub gb_per_s: Option<f64>,
-}
+impl Buckets {
+    const USUAL_WIDTH: Nanos = Nanos::from_micros(100);
+    /// Unless a width is given, all sources together get at most so many.
+    const USUAL_COUNT: usize = 200_000;
 
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct EventTotal {
-    pub name: String,
-    #[serde(flatten)]
-    pub total: Traffic,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct TrackTotal {
-    pub path: String,
-    pub run: u32,
-    pub rank: Option<u32>,
-    pub tid: u64,
-    #[serde(flatten)]
-    pub total: Traffic,
-    /// Each span's rate, in the order of starts.
-    #[serde(skip)]
-    pub rates: Vec<Option<f64>>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Span {
-    pub run: u32,
-    pub rank: Option<u32>,
-    pub tid: u64,
-    pub start_us: Nanos,
-    pub time_us: Nanos,
-    pub bytes: u64,
-    pub gb_per_s: Option<f64>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Series {
-    pub run: u32,
-    pub rank: Option<u32>,
-    pub start_us: Nanos,
-    pub interval_us: Nanos,
-    pub gb_per_s: Vec<f64>,
-}
-
-impl Traffic {
-    fn add(&mut self, spans: usize, bytes: u64, time: Nanos) {
-        (self.spans, self.bytes, self.time_us) =
-            (self.spans + spans, self.bytes + bytes, self.time_us + time);
-        self.gb_per_s = self.time_us.rate(self.bytes);
+    /// A round width with which no source has more than `count`.
+    pub fn about(dataset: &Dataset, count: usize) -> Self {
+        let longest =
+            dataset.sources.iter().map(|summary| summary.extent.length()).max().unwrap_or_default();
+        let least = (longest.get() / count.max(1) as i64).max(1);
+        let round_widths =
+            [1, 2, 5, 10].map(|digit: i64| digit.saturating_mul(10i64.pow(least.ilog10())));
+        let width = round_widths.into_iter().find(|&width| width >= least).unwrap_or(least);
+        Self { width: Nanos::new(width), most: limits::SERIES_BUCKETS }
     }
-}
 
-impl Outcome for BandwidthResult {
-    fn tables(&self) -> Vec<Table> {
-        let events = Table::of("events", &self.events)
-            .with("name", |event| &event.name)
-            .with("spans", |event| event.total.spans)
-            .with("bytes", |event| Bytes(event.total.bytes))
-            .with("time_us", |event| event.total.time_us)
-            .with("gb_per_s", |event| event.total.gb_per_s.map(Rate));
-        let tracks = Table::of("tracks", &self.tracks)
-            .with("rank", |track| track.rank)
-            .with("tid", |track| track.tid)
-            .with("spans", |track| track.total.spans)
-            .with("bytes", |track| Bytes(track.total.bytes))
-            .with("time_us", |track| track.total.time_us)
-            .with("gb_per_s", |track| track.total.gb_per_s.map(Rate))
-            .with("run", |track| track.run);
-        let longest = Table::of("longest", &self.longest)
-            .with("rank", |span| span.rank)
-            .with("tid", |span| span.tid)
-            .with("start_us", |span| span.start_us)
-            .with("time_us", |span| span.time_us)
-            .with("bytes", |span| Bytes(span.bytes))
-            .with("gb_per_s", |span| span.gb_per_s.map(Rate))
-            .with("run", |span| span.run);
-        vec![events.finish(), tracks.finish(), longest.finish()]
+    fn choose(dataset: &Dataset, width: Option<Nanos>) -> Result<Self> {
+        let sources = dataset.sources.len();
+        match width {
+            Some(width) if width <= Nanos::ZERO => {
+                Err(Error::request("the interval must be above 0"))
+            }
+            Some(width) => Ok(Self { width, most: limits::SERIES_BUCKETS / sources }),
+            None => {
+                let fitting = Self::about(dataset, Self::USUAL_COUNT / sources);
+                Ok(Self { width: fitting.width.max(Self::USUAL_WIDTH), ..fitting })
+            }
+        }
     }
 }
 
 pub fn run(dataset: &Dataset, query: &BandwidthQuery) -> Result<BandwidthResult> {
-    if query.interval <= Nanos::ZERO {
-        return Err(Error::request("the interval must be above 0"));
-    }
-    let result = combine(dataset.map(|view| analyse(view, query, dataset.origin))?, query.longest);
+    let buckets = Buckets::choose(dataset, query.interval)?;
+    let parts = dataset.map(|view| analyse(view, query, buckets, dataset.origin))?;
+    let result = combine(parts, query.longest);
     if result.events.is_empty() {
         return Err(Error::request(match &query.tids {
             Some(tids) => format!("BandwidthQuery::tids {tids}: no such track has NPKit spans"),
@@ -151,7 +94,12 @@ pub fn run(dataset: &Dataset, query: &BandwidthQuery) -> Result<BandwidthResult>
 }
 
 /// One source's part of the result; [`combine`] joins the parts.
-pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<BandwidthResult> {
+pub fn analyse(
+    view: View,
+    query: &BandwidthQuery,
+    buckets: Buckets,
+    origin: Nanos,
+) -> Result<BandwidthResult> {
     let trace = view.trace;
     let event = query.event.as_ref().map(|name| transfer_stem(&name.to_uppercase()).to_owned());
     let is_wanted = trace.strings.table(|name| {
@@ -160,6 +108,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
     let tid = |track: &Track| track.id.parse::<u64>().unwrap_or(0);
     let run = trace.source.run;
     let rank = trace.source.rank;
+    let mut channels: IndexMap<(&str, String), Traffic> = IndexMap::new();
     let (mut totals, mut tracks, mut chosen) =
         (trace.strings.table(|_| Traffic::default()), Vec::new(), Vec::new());
     for track in trace
@@ -167,6 +116,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
         .iter()
         .filter(|track| query.tids.as_ref().is_none_or(|tids| tids.contains(tid(track))))
     {
+        let mut of_track: BTreeMap<&str, Traffic> = BTreeMap::new();
         let mut row = TrackTotal {
             path: trace.source.path_text(),
             run,
@@ -178,17 +128,23 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
         for span in
             track.slices.iter().filter(|slice| slice.kind == Kind::Transfer && view.has(slice))
         {
-            totals[span.name.index()].add(1, span.key, span.length);
+            totals[span.name.index()].add(Traffic::of(span));
+            if event.is_none() || is_wanted[span.name.index()] {
+                of_track.entry(transfer_stem(trace.name(span))).or_default().add(Traffic::of(span));
+            }
             if is_wanted[span.name.index()] {
-                row.total.add(1, span.key, span.length);
+                row.total.add(Traffic::of(span));
                 row.rates.push(span.length.rate(span.key));
                 chosen.push((row.tid, span));
             }
         }
+        for (name, total) in of_track {
+            channels.entry((name, channel_name(row.tid))).or_default().add(total);
+        }
         tracks.extend((row.total.spans > 0).then_some(row));
     }
     tracks.sort_by_key(|track| track.tid);
-    let series = series(chosen.iter().map(|&(_, span)| span), query.interval)
+    let series = series(chosen.iter().map(|&(_, span)| span), buckets)
         .map_err(|error| error.in_file(&trace.source.path))?;
     chosen.sort_by_key(|&(tid, span)| (Reverse(span.length), span.start, tid));
     let describe = |&(tid, span): &(u64, &Slice)| Span {
@@ -203,6 +159,16 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
     let occurring = trace.strings.iter().zip(totals).filter(|(_, total)| total.spans > 0);
     Ok(BandwidthResult {
         origin_us: origin,
+        channels: channels
+            .into_iter()
+            .map(|((name, channel), total)| ChannelTotal {
+                event: name.into(),
+                run,
+                rank,
+                channel,
+                total,
+            })
+            .collect(),
         events: occurring
             .map(|(name, total)| EventTotal { name: transfer_stem(name).into(), total })
             .collect(),
@@ -214,7 +180,7 @@ pub fn analyse(view: View, query: &BandwidthQuery, origin: Nanos) -> Result<Band
                 run,
                 rank,
                 start_us: start - origin,
-                interval_us: query.interval,
+                interval_us: buckets.width,
                 gb_per_s,
             })
             .into_iter()
@@ -226,12 +192,13 @@ pub fn combine(parts: Vec<BandwidthResult>, longest: usize) -> BandwidthResult {
     let (mut all, mut events) = (BandwidthResult::default(), BTreeMap::<String, Traffic>::new());
     for part in parts {
         (all.origin_us, all.event) = (part.origin_us, part.event);
-        part.events.into_iter().for_each(|EventTotal { name, total }| {
-            events.entry(name).or_default().add(total.spans, total.bytes, total.time_us)
-        });
+        part.events
+            .into_iter()
+            .for_each(|EventTotal { name, total }| events.entry(name).or_default().add(total));
         all.tracks.extend(part.tracks);
         all.longest.extend(part.longest);
         all.series.extend(part.series);
+        all.channels.extend(part.channels);
     }
     all.events = events.into_iter().map(|(name, total)| EventTotal { name, total }).collect();
     all.events.sort_by_key(|event| Reverse(event.total.bytes));
@@ -244,7 +211,7 @@ pub fn combine(parts: Vec<BandwidthResult>, longest: usize) -> BandwidthResult {
 /// bucket's rate. A span costs the same however many buckets it covers.
 fn series<'a>(
     spans: impl Iterator<Item = &'a Slice> + Clone,
-    interval: Nanos,
+    Buckets { width: interval, most }: Buckets,
 ) -> Result<Option<(Nanos, Vec<f64>)>> {
     let last_moment = |span: &Slice| Interval {
         start: span.start,
@@ -255,10 +222,10 @@ fn series<'a>(
     };
     let width = interval.get();
     let bucket = |time: Nanos| ((time - extent.start).get() / width) as usize;
-    if bucket(extent.end) >= limits::SERIES_BUCKETS {
+    if bucket(extent.end) >= most {
         let (length, limit) = (extent.length(), limits::SERIES_BUCKETS);
         return Err(Error::limit(format!(
-            "{length} in intervals of {interval} is more than the limit of {limit} buckets; raise BandwidthQuery::interval"
+            "{length} in intervals of {interval} is more than the limit of {limit} buckets for all ranks together; raise BandwidthQuery::interval"
         )));
     }
     let mut bytes = vec![0.0; bucket(extent.end) + 1];
@@ -301,7 +268,8 @@ mod tests {
             ..Slice::default()
         };
         let spans = [span(100, 0, 10), span(105, 30, 60), span(150, 10, 5)];
-        let (start, rates) = series(spans.iter(), Nanos::new(10)).unwrap().unwrap();
+        let (start, rates) =
+            series(spans.iter(), Buckets { width: Nanos::new(10), most: 6 }).unwrap().unwrap();
         assert_eq!((start, rates), (Nanos::new(100), vec![2.0, 2.0, 2.0, 1.0, 0.0, 0.5]));
     }
 }

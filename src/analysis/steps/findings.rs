@@ -1,0 +1,169 @@
+//! What `steps` finds, in sentences. The report has the same.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use super::{Breakdown, SourceSteps, StepRow};
+use crate::model::{Nanos, Phase};
+use crate::text::{counted, name, percent};
+
+/// A step stands out if it takes so many times the median.
+const SLOW_STEP: f64 = 1.2;
+
+/// One step of a run, over all its sources.
+pub struct JobStep {
+    pub number: u64,
+    pub phase: Option<Phase>,
+    /// That of the slowest rank; for a pipeline, from its first job on any stage to its last.
+    pub time: Nanos,
+}
+
+/// Takes the sources of one run. Steps with a flaw are left out, unless there are no others.
+pub fn job_steps(sources: &[SourceSteps]) -> Vec<JobStep> {
+    let has_sound_step =
+        sources.iter().flat_map(|source| &source.steps).any(|step| step.flaw.is_none());
+    let mut steps: IndexMap<(u64, usize), JobStep> = IndexMap::new();
+    for source in sources {
+        // A marker may count within an epoch, so that a number recurs.
+        let mut repeats: BTreeMap<u64, usize> = BTreeMap::new();
+        for row in source.steps.iter().filter(|step| step.flaw.is_none() || !has_sound_step) {
+            let repeat = repeats.entry(row.number).or_default();
+            *repeat += 1;
+            let new = JobStep { number: row.number, phase: row.phase, time: Nanos::ZERO };
+            let step = steps.entry((row.number, *repeat)).or_insert(new);
+            step.time = step.time.max(row.merged_us.unwrap_or(row.time_us));
+        }
+    }
+    steps.into_values().collect()
+}
+
+/// Sums times by name.
+pub fn largest_first<'a>(
+    times: impl Iterator<Item = (&'a str, Nanos)>,
+) -> IndexMap<&'a str, Nanos> {
+    let mut totals: IndexMap<&str, Nanos> = IndexMap::new();
+    for (key, time) in times {
+        *totals.entry(key).or_default() += time;
+    }
+    totals.sort_by_key(|_, time| -*time);
+    totals
+}
+
+pub fn category_times<'a>(sources: &[&'a SourceSteps]) -> IndexMap<&'a str, Nanos> {
+    let categories = sources.iter().flat_map(|source| &source.categories);
+    largest_first(categories.map(|(category, total)| (category.as_str(), total.time_us)))
+}
+
+/// Takes the sources of one run.
+pub fn of_run(sources: &[SourceSteps]) -> Vec<String> {
+    [step_times(sources), gpu_use(sources), bubbles(sources)].into_iter().flatten().collect()
+}
+
+pub fn step_times(sources: &[SourceSteps]) -> Option<String> {
+    let mut phases: BTreeMap<Option<Phase>, Vec<JobStep>> = BTreeMap::new();
+    for step in job_steps(sources) {
+        phases.entry(step.phase).or_default().push(step);
+    }
+    let mut sentences = Vec::new();
+    for (phase, steps) in phases {
+        let noun = phase.map_or("step".into(), |phase| format!("{} step", phase.label()));
+        let slowest = steps.iter().max_by_key(|step| step.time)?;
+        let median = Nanos::median(&mut steps.iter().map(|step| step.time).collect::<Vec<_>>());
+        if steps.len() == 1 {
+            sentences.push(format!("The one {noun} takes {}.", median.rounded()));
+            continue;
+        }
+        let mut text =
+            format!("The median of {} takes {}", counted(steps.len(), &noun), median.rounded());
+        let factor = slowest.time.share_of(median);
+        let (number, time) = (slowest.number, slowest.time.rounded());
+        if factor >= SLOW_STEP {
+            text += &format!(". Step {number} takes {time}, {factor:.1} times as long.");
+        } else {
+            text += &format!(", and the slowest, step {number}, {time}.");
+        }
+        sentences.push(text);
+    }
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+pub fn gpu_use(sources: &[SourceSteps]) -> Option<String> {
+    let sources: Vec<&SourceSteps> =
+        sources.iter().filter(|source| source.has_gpu_work()).collect();
+    let categories = category_times(&sources);
+    let (category, time) = categories.first()?;
+    let gpus = || sources.iter().flat_map(|source| &source.gpus);
+    let sum = |of: fn(&Breakdown) -> Nanos| gpus().map(|gpu| of(&gpu.times)).sum::<Nanos>();
+    let share = |of| percent(sum(of).share_of(sum(|gpu| gpu.span_us)));
+    let subject = if gpus().count() == 1 { "The GPU computes" } else { "The GPUs compute" };
+    let mut text = format!(
+        "{subject} {} of the time, with {} idle",
+        share(|gpu| gpu.compute_us),
+        share(|gpu| gpu.idle_us)
+    );
+    if sum(|gpu| gpu.comm_us) > Nanos::ZERO {
+        text += &format!(
+            " and {} in communication that no compute hides",
+            share(|gpu| gpu.exposed_comm_us)
+        );
+    }
+    let largest = percent(time.share_of(sum(|gpu| gpu.total_us)));
+    Some(format!("{text}. The largest category of work is {}, with {largest}.", name(category)))
+}
+
+/// A stage's mean step, split up.
+#[derive(Clone, Copy)]
+pub struct StageTime {
+    pub busy: Nanos,
+    pub before: Nanos,
+    pub between: Nanos,
+    pub after: Nanos,
+}
+
+impl StageTime {
+    pub fn of(stage: &SourceSteps) -> Option<Self> {
+        let rows: Vec<&StepRow> = stage
+            .steps
+            .iter()
+            .filter(|row| row.flaw.is_none() && row.bubble_before_us.is_some())
+            .collect();
+        let mean = |of: fn(&StepRow) -> Option<Nanos>| {
+            Nanos::mean(&rows.iter().filter_map(|row| of(row)).collect::<Vec<_>>())
+        };
+        let [busy, before, after] = [
+            mean(|row| Some(row.busy_us)),
+            mean(|row| row.bubble_before_us),
+            mean(|row| row.bubble_after_us),
+        ];
+        (!rows.is_empty()).then(|| Self {
+            busy,
+            before,
+            after,
+            between: mean(|row| row.merged_us) - busy - before - after,
+        })
+    }
+
+    pub fn bubble(self) -> f64 {
+        let idle = self.before + self.between + self.after;
+        idle.share_of(idle + self.busy)
+    }
+}
+
+pub fn bubbles(sources: &[SourceSteps]) -> Option<String> {
+    let stages: Vec<(&SourceSteps, StageTime)> =
+        sources.iter().filter_map(|source| Some((source, StageTime::of(source)?))).collect();
+    let (worst, most) = stages.iter().max_by(|a, b| a.1.bubble().total_cmp(&b.1.bubble()))?;
+    let sum = |of: fn(&StageTime) -> Nanos| stages.iter().map(|(_, time)| of(time)).sum::<Nanos>();
+    let whole = sum(|time| time.busy + time.before + time.between + time.after);
+    let share = |of| percent(sum(of).share_of(whole));
+    Some(format!(
+        "A stage is idle for {} of the pipeline's step: {} before its first job, {} between jobs and {} after its last. This bubble is largest on {} ({}).",
+        share(|time| time.before + time.between + time.after),
+        share(|time| time.before),
+        share(|time| time.between),
+        share(|time| time.after),
+        name(&worst.label),
+        percent(most.bubble())
+    ))
+}

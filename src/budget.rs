@@ -1,0 +1,182 @@
+//! How much memory the work may take, and how that is shared out.
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use crate::error::{Error, Result};
+use crate::text::size;
+
+const MIB: usize = 1 << 20;
+const USUAL_BYTES: usize = 400 * MIB;
+const SMALLEST_BYTES: usize = 32 * MIB;
+/// A thread's buffers, and its share of what the allocator keeps.
+const BYTES_OF_A_THREAD: usize = 24 * MIB;
+/// The program itself, and the blocks of text in hand.
+const FIXED_BYTES: usize = 64 * MIB;
+/// glibc sets so much address space aside for each thread that allocates.
+const ARENA_BYTES: usize = 64 * MIB;
+
+/// What the system allows this process.
+#[derive(Clone, Copy, Default)]
+struct Limits {
+    of_cgroup: Option<usize>,
+    of_address_space: Option<usize>,
+}
+
+static LIMITS: LazyLock<Limits> =
+    LazyLock::new(|| Limits { of_cgroup: cgroup_limit(), of_address_space: address_space_limit() });
+
+/// It sizes what is held and what is worked on at once. One source always has to fit.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    bytes: usize,
+}
+
+impl Default for Budget {
+    /// Other processes share a cgroup, and much of an address space is reserved and never used.
+    fn default() -> Self {
+        let allowed = [
+            LIMITS.of_cgroup.map(|limit| limit / 2),
+            LIMITS.of_address_space.map(|limit| limit / 4),
+        ];
+        Self::new(allowed.into_iter().flatten().fold(USUAL_BYTES, usize::min))
+    }
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes: bytes.max(SMALLEST_BYTES) }
+    }
+
+    /// Every source is a wave of its own, and all that can wait in a file does.
+    #[cfg(test)]
+    pub fn none() -> Self {
+        Self { bytes: 0 }
+    }
+
+    /// For the sources that are being worked on at one time.
+    pub fn wave(self) -> usize {
+        self.bytes / 10 * 3
+    }
+
+    /// For the sources that wait. The rest wait in temporary files.
+    pub fn held(self) -> usize {
+        self.bytes / 20 * 9
+    }
+
+    /// Past this, a file's args go to a temporary file as it is read. That file is mapped for good,
+    /// so it saves no address space.
+    pub fn args_of_one_file(self) -> usize {
+        if LIMITS.of_address_space.is_some() { usize::MAX } else { self.bytes / 12 }
+    }
+
+    /// `wanted` is `None` for one on each core.
+    pub fn threads(self, wanted: Option<usize>) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let with_arenas =
+            LIMITS.of_address_space.map_or(usize::MAX, |limit| limit / 3 / ARENA_BYTES);
+        wanted.unwrap_or(cores).min(self.bytes / BYTES_OF_A_THREAD).min(with_arenas).max(1)
+    }
+
+    /// Refuses a source that has grown past what the system allows, before the system ends the
+    /// process. Args take address space for their list to grow in, and are paged where memory is short.
+    pub fn admit(self, bytes: usize, args_bytes: usize) -> Result<()> {
+        let arenas = (rayon::current_num_threads() + 1) * ARENA_BYTES;
+        let checks = [
+            (LIMITS.of_cgroup, bytes + FIXED_BYTES, "the memory limit of this cgroup"),
+            (
+                LIMITS.of_address_space,
+                bytes + 2 * args_bytes + FIXED_BYTES + arenas,
+                "the limit that `ulimit -v` sets",
+            ),
+        ];
+        for (limit, needed, name) in checks {
+            if let Some(limit) = limit.filter(|&limit| needed > limit) {
+                let limit = size(limit as u64);
+                return Err(Error::limit(format!(
+                    "this file alone needs more than {limit}, {name}; raise that, or record fewer steps or no stacks"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    /// `2G`, `2GB` and `2GiB` are all powers of 1,024, as in Slurm.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.to_ascii_lowercase();
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let unit = match text[number.len()..].trim_end_matches('b').trim_end_matches('i') {
+            "m" => MIB as f64,
+            "g" => (1u64 << 30) as f64,
+            "t" => (1u64 << 40) as f64,
+            _ => return Err("expected a size with its unit, such as 500M or 2G"),
+        };
+        match number.trim().parse::<f64>() {
+            Ok(count) if count * unit >= SMALLEST_BYTES as f64 => {
+                Ok(Self::new((count * unit) as usize))
+            }
+            _ => Err("expected a size of at least 32M"),
+        }
+    }
+}
+
+/// glibc keeps what a thread frees for that thread, and with many threads that adds up to more than
+/// the budget. This makes it give large blocks back at once, which costs a few percent of time.
+pub fn give_memory_back_early() {
+    // SAFETY: The call takes two numbers, and may be made at any time.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    let _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20) };
+}
+
+/// The lowest limit of the process's cgroup and of those above it, in either version.
+fn cgroup_limit() -> Option<usize> {
+    let mut limits = Vec::new();
+    for line in std::fs::read_to_string("/proc/self/cgroup").ok()?.lines() {
+        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => continue,
+        };
+        for folder in Path::new(group.trim_start_matches('/')).ancestors() {
+            let text = std::fs::read_to_string(Path::new(root).join(folder).join(file));
+            limits.extend(text.ok().and_then(|text| text.trim().parse::<usize>().ok()));
+        }
+    }
+    limits.into_iter().min()
+}
+
+fn address_space_limit() -> Option<usize> {
+    #[cfg(target_os = "linux")]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current?.try_into().ok();
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Whether what is written to `folder` takes memory, as on a tmpfs.
+pub fn is_in_memory(folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::statfs(folder).is_ok_and(|about| about.f_type == 0x0102_1994);
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_slurm_reads_them() {
+        for (text, mebibytes) in [("500M", 500), ("2g", 2048), ("1.5 GiB", 1536), ("64MB", 64)] {
+            assert_eq!(text.parse::<Budget>().unwrap().bytes, mebibytes * MIB);
+        }
+        for text in ["500", "1M", "G", "nanG", "-2G"] {
+            assert!(text.parse::<Budget>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The tables for people that a terminal and the report both show, so that the two agree.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::steps::SourceSteps;
+use crate::analysis::steps::findings::StageTime;
+use crate::analysis::table::{Share, Table};
+use crate::analysis::why::{
+    EventTime, GpuIdle, IdleReason, RunAnswer, SegmentKind, WhyResult, largest_events,
+};
+use crate::model::{Nanos, NumberSet};
+use crate::text::{counted, percent, word, words};
+
+/// A part of the path that is smaller than this share gets no row.
+const LISTED_SHARE: f64 = 0.001;
+
+pub fn causes(result: &WhyResult, run: &RunAnswer) -> Table {
+    Table::of("Causes, for one step", result.causes.iter().filter(|cause| cause.run == run.run))
+        .with("rank", |cause| cause.rank)
+        .with("where", |cause| word(cause.place))
+        .with("steps", |cause| NumberSet::of(cause.steps.iter().copied()).to_string())
+        .with("cost", |cause| cause.cost_us)
+        .with("takes", |cause| cause.own_us)
+        .with("typical", |cause| cause.typical_us)
+        .with("what", |cause| &*cause.name)
+        .finish()
+}
+
+pub fn path(result: &WhyResult, run: &RunAnswer) -> Table {
+    let mut by_rank: BTreeMap<(SegmentKind, Option<u32>), Nanos> = BTreeMap::new();
+    for step in result.steps.iter().filter(|step| step.run == run.run && step.is_compared) {
+        for segment in &step.path {
+            *by_rank.entry((segment.kind, segment.rank)).or_default() += segment.time_us;
+        }
+    }
+    let main_rank = |kind: SegmentKind| {
+        let of_kind = by_rank.iter().filter(|((other, _), _)| *other == kind);
+        of_kind.max_by_key(|(_, time)| **time).and_then(|((_, rank), _)| *rank)
+    };
+    let has_ranks =
+        by_rank.keys().any(|key| by_rank.keys().next().is_some_and(|first| first.1 != key.1));
+    let listed = run.path.iter().filter(|part| part.share >= LISTED_SHARE);
+    Table::of("Critical path, for one step", listed)
+        .with("kind", |part| words(part.kind))
+        .with("time", |part| part.time_us)
+        .with("share", |part| Share(part.share))
+        .with_if(has_ranks, "most on rank", |part| main_rank(part.kind))
+        .with("most in", |part| part.largest.first().map_or("", |event| &*event.name))
+        .finish()
+}
+
+/// The mean over the GPUs.
+pub fn idle(result: &WhyResult, run: &RunAnswer) -> Table {
+    let gpus: Vec<&GpuIdle> = result.gpus.iter().filter(|gpu| gpu.run == run.run).collect();
+    let mut by_reason: BTreeMap<IdleReason, (Nanos, Vec<EventTime>)> = BTreeMap::new();
+    for idle in gpus.iter().flat_map(|gpu| &gpu.reasons) {
+        let (time, events) = by_reason.entry(idle.reason).or_default();
+        *time += idle.time_us;
+        events.extend(idle.events.iter().cloned());
+    }
+    let mut rows: Vec<_> = by_reason
+        .into_iter()
+        .map(|(reason, (time, events))| (reason, time, largest_events(events)))
+        .collect();
+    rows.sort_by_key(|(_, time, _)| -*time);
+    let span: Nanos = gpus.iter().map(|gpu| gpu.span_us).sum();
+    let idle: Nanos = gpus.iter().map(|gpu| gpu.idle_us).sum();
+    let title = match gpus.len() {
+        1 => format!(
+            "The GPU is idle {} of the time; over the whole trace",
+            percent(idle.share_of(span))
+        ),
+        count => format!(
+            "The {} are idle {} of the time; for each, over the whole trace",
+            counted(count, "GPU"),
+            percent(idle.share_of(span))
+        ),
+    };
+    Table::of(title, &rows)
+        .with("reason", |(reason, ..)| words(reason))
+        .with("time", |(_, time, _)| time.times(1.0 / gpus.len() as f64))
+        .with("share", |(_, time, _)| Share(time.share_of(span)))
+        .with("the host is most in", |(.., events)| events.first().map_or("", |event| &*event.name))
+        .finish()
+}
+
+pub fn stages(sources: &[SourceSteps]) -> Table {
+    let stages = sources.iter().filter_map(|source| Some((source, StageTime::of(source)?)));
+    Table::of("Each stage's part of the pipeline's mean step", stages)
+        .with("stage", |(source, _)| &source.label)
+        .with("busy", |(_, time)| time.busy)
+        .with("idle before", |(_, time)| time.before)
+        .with("between", |(_, time)| time.between)
+        .with("after", |(_, time)| time.after)
+        .with("bubble", |(_, time)| Share(time.bubble()))
+        .finish()
+}
+
+pub fn top_kernels(source: &SourceSteps, room: usize) -> Table {
+    Table::of(
+        format!("Top kernels of {} in the whole trace", source.label),
+        source.top_kernels.iter().take(room),
+    )
+    .with("time", |kernel| kernel.time_us)
+    .with("share", |kernel| Share(kernel.time_us.share_of(source.gpu.total_us)))
+    .with("count", |kernel| kernel.count)
+    .with("category", |kernel| &kernel.category)
+    .with("name", |kernel| &kernel.name)
+    .finish()
+}
