@@ -33,7 +33,7 @@ lint: $(VENV)/.ready $(NODE_TOOLS)
 bench: build wheel
 	python3 benches/run.py $(if $(TRACE),--trace "$(TRACE)") $(BENCH_FLAGS)
 
-# Needs cargo-fuzz. Without a sanitizer it runs on stable Rust, and the crate has no unsafe code.
+# Needs cargo-fuzz. Without a sanitizer it runs on stable Rust, and no parser has unsafe code.
 fuzz:
 	mkdir -p fuzz/corpus/json fuzz/corpus/workerlog fuzz/corpus/npkit fuzz/corpus/dump fuzz/corpus/rocprof
 	cp examples/hangs/deadlock/* fuzz/corpus/dump

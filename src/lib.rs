@@ -1,5 +1,5 @@
-//! Reads torch.profiler (Kineto) traces, NPKit dumps and PaddlePaddle workerlogs, says where their
-//! time went, and writes timelines that Perfetto shows whole.
+//! Reads the traces of torch.profiler (Kineto), Nsight Systems and rocprofv3, NPKit dumps and
+//! PaddlePaddle workerlogs, says where their time went, and writes timelines that Perfetto shows whole.
 //!
 //! ```
 //! use tracebraid::{Dataset, Options, StepsQuery, WriteOptions};
@@ -64,3 +64,8 @@ pub use model::export::Shard;
 pub use model::{Notice, NoticeKind};
 pub use output::export::Exported;
 pub use output::{Format, WriteOutcome, Written};
+
+/// Runs the examples of the library's guide as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Guide;

@@ -89,10 +89,11 @@ impl Signature {
             }
         }
         let has_types = parameters.ends_with(')') && parameters.contains(['*', ':', ',', '<']);
-        let is_cpp = text.starts_with("void ")
-            || !found.template.is_empty()
-            || has_types
-            || name.starts_with("_Z");
+        // An annotation such as `layer<3>` is no template.
+        let is_template =
+            !found.template.is_empty() && (found.function.contains("::") || !parameters.is_empty());
+        let is_cpp =
+            text.starts_with("void ") || is_template || has_types || name.starts_with("_Z");
         (is_cpp && !found.function.is_empty()).then_some(found)
     }
 
@@ -217,6 +218,7 @@ mod tests {
             "train.py(40): step",
             "<built-in function sleep>",
             "aten::mm",
+            "layer<3>",
             "jit(f)",
             "FSDP::pre_forward (a, b)",
             "enumerate(DataLoader)#_Iter.__next__",

@@ -92,17 +92,19 @@ class Rank:
         ):
             self.work(decode_us)
 
-    def forward_and_backward(self) -> None:
+    def forward_and_backward(self, step: int) -> None:
+        first = step * 2 * BLOCKS
         with self.span("python_function", "nn.Module: Model_0"):
             for block in range(BLOCKS):
                 with self.span("python_function", f"nn.Module: Block_{block}"):
                     for layer in (2 * block, 2 * block + 1):
                         with self.span("python_function", f"nn.Module: Linear_{layer}"):
-                            self.operator("aten::mm", MATRICES, GEMM, 1_600)
+                            self.operator("aten::mm", MATRICES | {"Sequence number": first + layer}, GEMM, 1_600)
                     with self.span("python_function", f"nn.Module: GELU_{block}"):
                         self.operator("aten::gelu", ACTIVATIONS, GELU, 210)
-        for _ in range(2 * BLOCKS):
-            with self.span("cpu_op", "autograd::engine::evaluate_function: MmBackward0"):
+        for layer in reversed(range(2 * BLOCKS)):
+            forward = {"Sequence number": first + layer, "Fwd thread id": 1}
+            with self.span("cpu_op", "autograd::engine::evaluate_function: MmBackward0", forward):
                 self.operator("aten::mm", MATRICES, GEMM, 1_600)
                 self.operator("aten::mm", MATRICES, GEMM, 1_600)
 
@@ -129,7 +131,7 @@ def write_job(folder: Path, has_fault: bool) -> None:
         starts = [rank.host_now for rank in ranks]
         for rank in ranks:
             rank.load_batch(SLOW_DECODE_US if has_fault and rank.number == SLOW_RANK else DECODE_US)
-            rank.forward_and_backward()
+            rank.forward_and_backward(step)
         all_reduce(ranks)
         for rank, start in zip(ranks, starts):
             rank.update_and_log()

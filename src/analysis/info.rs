@@ -139,6 +139,9 @@ impl Outcome for InfoResult {
         text += &format!(", with {}", counted(events, "event"));
         match &self.runs[..] {
             [] => return Vec::new(),
+            [run] if run.steps.is_empty() => {
+                text += &format!(" over {}.", (run.end_us - run.start_us).rounded())
+            }
             [run] => {
                 text += &format!(
                     " and {} over {}.",

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::console;
 use super::flags::{ExplainFlag, TimelineFlags};
-use super::viewer::Viewer;
+use super::viewer::{self, Viewer};
 use crate::error::InFile;
 use crate::output::{Format, OutputFile, write_timeline_to};
 
@@ -49,7 +49,8 @@ impl Open {
         // It has no name, so nothing is left behind however the process ends.
         let trace = tempfile::tempfile().in_file(&folder)?;
         let file = OutputFile::direct(trace.try_clone()?, &folder.join("timeline"));
-        console::tell(write_timeline_to(dataset, file, &settings)?.notices);
+        let outcome = write_timeline_to(dataset, file, &settings)?;
+        console::tell(outcome.notices);
 
         let (address, port) = (viewer.address(), viewer.port());
         console::print(|out| writeln!(out, "{address}"))?;
@@ -63,7 +64,8 @@ impl Open {
         tracing::info!("serving until Ctrl-C");
         let title =
             self.timeline.paths().first().map_or(Path::new(""), |path| path).to_string_lossy();
-        viewer.serve(trace, &self.ui, &title, &format!("timeline.{}", settings.format.extension()))
+        let ui = viewer::ui_address(&self.ui, &outcome.device_groups);
+        viewer.serve(trace, &ui, &title, &format!("timeline.{}", settings.format.extension()))
     }
 }
 

@@ -7,6 +7,8 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::anyhow;
 use minijinja::{Environment, context};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
 use tiny_http::{Header, Method, Request, Response, ResponseBox, Server};
 
 pub struct Viewer {
@@ -43,11 +45,6 @@ impl Viewer {
         title: &str,
         file_name: &str,
     ) -> anyhow::Result<()> {
-        let ui = if ui.contains('#') {
-            ui.into()
-        } else {
-            format!("{}/#!/viewer", ui.trim_end_matches('/'))
-        };
         let page = Environment::new().render_named_str(
             "viewer.html",
             include_str!("viewer.html"),
@@ -77,6 +74,24 @@ impl Viewer {
     fn resource<'a>(&self, request: &'a Request) -> Option<&'a str> {
         request.url().strip_prefix(&self.prefix).filter(|_| *request.method() == Method::Get)
     }
+}
+
+/// Perfetto opens with every group of rows closed, unless its address has commands to run. An address
+/// with a route of its own is left alone.
+pub fn ui_address(ui: &str, groups_to_open: &[String]) -> String {
+    // More would be far below the first screen, and would only make the address long.
+    const MOST_GROUPS: usize = 64;
+    if ui.contains('#') {
+        return ui.into();
+    }
+    // JavaScript takes this escaping too, as long as a pattern has no `u` flag.
+    let names: Vec<String> =
+        groups_to_open.iter().take(MOST_GROUPS).map(|name| regex::escape(name)).collect();
+    let pattern = if names.is_empty() { ".".into() } else { format!("^({})", names.join("|")) };
+    let commands =
+        json!([{"id": "dev.perfetto.ExpandTracksByRegex", "args": [pattern]}]).to_string();
+    let commands = utf8_percent_encode(&commands, NON_ALPHANUMERIC);
+    format!("{}/#!/viewer?startupCommands={commands}", ui.trim_end_matches('/'))
 }
 
 fn with_type(response: ResponseBox, content_type: &str) -> ResponseBox {

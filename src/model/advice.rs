@@ -17,7 +17,7 @@ pub struct Advice {
 /// torch.profiler's, which also stands where the profiler is not known.
 pub static TORCH_ADVICE: Advice = Advice {
     profiler: "torch",
-    gpu_work: "no GPU events: add ProfilerActivity.CUDA to the profiler's activities",
+    gpu_work: "no GPU events: if the job uses a GPU, add ProfilerActivity.CUDA to the profiler's activities",
     steps: "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches",
     modules: "no module calls: record with with_stack=True (in vLLM: torch_profiler_with_stack)",
     shapes: "no shapes: record with record_shapes=True to see the operators' arguments",

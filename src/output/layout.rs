@@ -95,6 +95,12 @@ fn assign_lanes(
     })
 }
 
+/// The names of the groups that hold a device's rows.
+pub fn device_groups(trace: &Trace) -> impl Iterator<Item = String> {
+    let devices = trace.processes.iter().filter(|process| process.device == Device::Gpu);
+    devices.map(|process| group_name(&trace.source, process))
+}
+
 fn group_name(source: &Source, process: &Process) -> String {
     let Process { id, name, label, .. } = process;
     let what = match (label.as_str(), name.as_str()) {

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use super::memory_track;
 use super::{
     ChromeJson, Cut, Encoder, Format, Header, OutputFile, PerfettoJson, Pftrace, Piece, Sink, guard,
 };
+use super::{layout, memory_track};
 use crate::dataset::{Dataset, notices};
 use crate::derive;
 use crate::error::{Error, Result};
@@ -49,6 +49,8 @@ pub struct WriteOutcome {
     pub written: Written,
     /// What was moved, left out or found odd while writing.
     pub notices: Vec<Notice>,
+    /// The groups of rows that a viewer should open at once.
+    pub(crate) device_groups: Vec<String>,
 }
 
 /// Pass a clone of the dataset to keep it; see [`Dataset::hand_over`].
@@ -181,6 +183,7 @@ fn encode<E: Encoder>(
 
                 outcome.written.slices += trace.slice_count() - memory_track::sample_count(trace);
                 outcome.written.arrows += trace.launches.len() + trace.flows.len();
+                outcome.device_groups.extend(layout::device_groups(trace));
                 problems.push((trace.source.clone(), trace.diagnostics.clone()));
             }
             sink.write_pieces(&tasks, |task, out| match task {

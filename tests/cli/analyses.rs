@@ -196,7 +196,10 @@ fn a_selection_or_a_stage_that_is_not_there_is_named() {
     for (arguments, message) in [
         ("examples/kineto --ranks 0,5", "there is no rank 5"),
         ("examples/kineto --steps 4,99", "--steps 99 selects nothing"),
-        ("examples/kineto --drop-category cpuop", "categories that no event has"),
+        (
+            "examples/kineto --drop-category cpuop",
+            "no event has cpuop; there are annotation, cpu_op,",
+        ),
         ("examples/paddle/workerlog.[13]", "ranks 0,2 are missing"),
         ("data/paddle/one-machine/workerlog.0 examples/paddle/workerlog.0", "rank 0 [one-machine]"),
     ] {

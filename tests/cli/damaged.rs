@@ -229,7 +229,7 @@ fn input_past_a_limit_is_refused() {
     scratch.fails("merge overlap.json -o out.json", "more than the limit of 2048 lanes");
     scratch.fails(
         "bandwidth examples/npkit --event net_send --interval 1ns",
-        "limit of 2000000 buckets",
+        "limit of 8000000 buckets",
     );
     scratch.must("cat overlap.json overlap.json > twice.json");
     scratch.fails("info twice.json", "more events follow the trace");

@@ -2,6 +2,18 @@
 
 use crate::support::*;
 
+const PAGES: [&str; 9] = [
+    "README.md",
+    "docs/walkthrough.md",
+    "docs/commands.md",
+    "docs/migrating.md",
+    "docs/why.md",
+    "docs/ops.md",
+    "docs/diff.md",
+    "docs/hang.md",
+    "docs/export.md",
+];
+
 /// The lines of the `console` blocks.
 fn commands(page: &str) -> Vec<String> {
     let text = std::fs::read_to_string(repository().join(page)).unwrap();
@@ -17,18 +29,7 @@ fn the_documented_commands_run() {
     let scratch = Scratch::new();
     // `paddle` writes beside its logs.
     scratch.must("cp -rL examples copy; rm examples; mv copy examples");
-    let lines = [
-        "README.md",
-        "docs/commands.md",
-        "docs/migrating.md",
-        "docs/why.md",
-        "docs/ops.md",
-        "docs/diff.md",
-        "docs/hang.md",
-        "docs/export.md",
-    ]
-    .map(commands)
-    .concat();
+    let lines = PAGES.map(commands).concat();
     assert!(lines.len() >= 12);
     for line in lines.iter().map(|line| line.replace("cargo run --release --", "tracebraid")) {
         if line.starts_with("tracebraid open") {
@@ -50,6 +51,49 @@ fn the_documented_commands_run() {
             );
         }
     }
+}
+
+/// A `text` block shows what the command just above it prints. If its last line is `...`, it shows the start.
+#[test]
+fn the_documented_outputs_are_snapshots_of_the_real_ones() {
+    const SEAM: &str = "\n```\n\n```text\n";
+    let scratch = Scratch::new();
+    let mut outputs = 0;
+    for page in PAGES.map(|page| repository().join(page)) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let mut parts = text.split(SEAM);
+        let mut true_text = parts.next().unwrap().to_owned();
+        for part in parts {
+            let command =
+                true_text.lines().last().unwrap().replace("cargo run --release --", "tracebraid");
+            let mut printed = scratch.must(&format!("COLUMNS=100 {command}")).stdout;
+            let (shown, rest) = part.split_once("```").unwrap();
+            if shown.ends_with("...\n") {
+                let start = printed.split_inclusive('\n').take(shown.lines().count() - 1);
+                printed = start.collect::<String>() + "...\n";
+            }
+            true_text += &format!("{SEAM}{printed}```{rest}");
+            outputs += 1;
+        }
+        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+            std::fs::write(&page, &true_text).unwrap();
+        }
+        assert_eq!(true_text, std::fs::read_to_string(&page).unwrap());
+    }
+    assert!(outputs >= 12);
+}
+
+/// Its script gives rank 2 a decoder of 19 ms, and the others one of 1.5 ms.
+#[test]
+fn the_example_job_has_the_cause_that_was_put_into_it() {
+    let scratch = Scratch::new();
+    let causes = &scratch.json("why examples/gpu-job/slow")["causes"];
+    assert_eq!(
+        columns(list(causes), "rank name"),
+        serde_json::json!([[2, "dataset.py(41): decode_image"]])
+    );
+    assert_near(&causes[0]["cost_us"], 17_500.0, 500.0);
+    assert!(list(&scratch.json("why examples/gpu-job/fixed")["causes"]).is_empty());
 }
 
 #[test]

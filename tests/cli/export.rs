@@ -13,12 +13,8 @@ fn printed(scratch: &Scratch, arguments: &str) -> (Option<i32>, String) {
 }
 
 fn export_in_shards(scratch: &Scratch, input: &str, count: usize) {
-    let each = (0..count)
-        .map(|index| format!("tracebraid export {input} -o shards --shard {index}/{count} & "));
-    scratch.must(&format!(
-        "rm -rf shards; {} for _ in $(seq {count}); do wait -n; done",
-        each.collect::<String>()
-    ));
+    let export = format!("tracebraid export {input} -o shards --shard @/{count}");
+    scratch.must(&format!("rm -rf shards; seq 0 {} | xargs -P {count} -I @ {export}", count - 1));
 }
 
 fn assert_reads_back_the_same(input: &str) {

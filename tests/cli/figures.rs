@@ -64,7 +64,7 @@ fn a_step_takes_as_long_as_its_gpu_work_when_the_host_runs_ahead() {
         columns(list(&steps(&scratch, "host-ahead")["steps"]), "time_us wall_us"),
         json!([[1020, 100], [1000, 100], [1000, 100]])
     );
-    assert_contains(&scratch.ok("steps data/cases/host-ahead").stdout, "The host runs ahead");
+    assert_contains(&scratch.ok("steps data/cases/host-ahead --all").stdout, "The host runs ahead");
 }
 
 #[test]

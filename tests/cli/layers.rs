@@ -53,11 +53,11 @@ fn one_trace_gives_vllms_document() {
 
     assert_eq!(
         scratch.ok("layers t.json --csv --depth 2").stdout,
-        ",name,cuda_time_us,pct_cuda_time,invocations\n0,Model,6.0,100.0,1\n1,Linear,6.0,100.0,2\n"
+        ",name,cuda_time_us,pct_cuda_time,invocations,depth,parent,self_time_us\n0,Model,6.0,100.0,1,0,,0\n1,Linear,6.0,100.0,2,1,0,6\n"
     );
     assert_contains(
         &scratch.ok("layers t.json --name-width 10").stdout,
-        "|- Linear  |         6.00 |       100.00 |            2.00\n",
+        "|- Linear  |          6.00 |        100.00 |          2.00\n",
     );
 }
 

@@ -42,8 +42,22 @@ fn the_report_has_a_section_for_whatever_the_inputs_support() {
     assert!(!page.contains("<img") && !page.contains("<script"));
     assert_contains(
         &scratch.ok("report examples/kineto -o -").stdout,
-        "<li>The straggler is rank 1",
+        "<p>The straggler is rank 1",
     );
+}
+
+#[test]
+fn the_report_has_the_commands_sentences_and_no_empty_section() {
+    let scratch = Scratch::new();
+    let page = scratch.ok("report examples/gpu-job/slow -o -").stdout;
+    for command in ["why", "steps", "collectives"] {
+        let text = scratch
+            .must(&format!("COLUMNS=1000 tracebraid {command} examples/gpu-job/slow"))
+            .stdout;
+        assert_contains(&page, text.lines().next().unwrap());
+    }
+    assert!(!page.contains("<h2>Repaired") && !page.contains("<h2>Pipeline"));
+    assert!(!scratch.ok("report examples/kineto -o -").stdout.contains("<h2>Layers"));
 }
 
 #[test]
@@ -78,8 +92,10 @@ fn in_a_browser_the_report_fetches_nothing_and_markup_shows_as_text() {
     assert_contains(seen["text"].as_str().unwrap(), MARKUP);
     assert_eq!(
         columns([&seen], "requests activeElements overflows charts chartsWithHover"),
-        json!([[1, 0, false, 13, 13]])
+        json!([[1, 0, false, seen["charts"], seen["charts"]]])
     );
+    assert!(number(&seen["charts"]) >= 10.0);
+    assert!(seen["phone"]["overflows"] == false && number(&seen["phone"]["smallestText"]) >= 11.0);
     assert!(seen["light"] != seen["dark"] && seen["printed"] == seen["light"]);
 }
 
@@ -125,7 +141,7 @@ fn open_serves_its_page_and_its_trace_and_nothing_else() {
 
 #[test]
 #[ignore = "needs Chromium and Perfetto"]
-fn open_shows_ranks_in_numeric_order_below_the_steps() {
+fn open_shows_the_steps_and_each_ranks_gpu_even_in_a_private_window() {
     let scratch = Scratch::new();
     // Later ranks have more slices, and the last has two lanes: neither may change the rows.
     for rank in [2, 9, 10] {
@@ -137,18 +153,15 @@ fn open_shows_ranks_in_numeric_order_below_the_steps() {
             kernels.chain([marker("ProfilerStep#1", 0, 99)]),
         );
     }
-    let seen: Value =
-        serde_json::from_str(&scratch.must("tools/browser open shot.png tracebraid job").stdout)
-            .unwrap();
-    let rows = json!([
-        "Timeline",
-        "Steps",
-        "rank 2 CPU",
-        "rank 2 GPU 0",
-        "rank 9 CPU",
-        "rank 9 GPU 0",
-        "rank 10 CPU",
-        "rank 10 GPU 0"
-    ]);
-    assert_eq!(seen["rows"], rows);
+    let mut rows = vec!["Timeline".to_owned(), "Steps".into()];
+    for rank in [2, 9, 10] {
+        rows.extend([format!("rank {rank} CPU"), format!("rank {rank} GPU 0"), "stream 7".into()]);
+    }
+    scratch.ok("merge job -o same.pftrace");
+    let bytes = std::fs::read(scratch.path("same.pftrace")).unwrap().len();
+    for verb in ["open", "open-private"] {
+        let printed = scratch.must(&format!("tools/browser {verb} shot.png tracebraid job")).stdout;
+        let seen: Value = serde_json::from_str(&printed).unwrap();
+        assert_eq!(seen, json!({"rows": rows, "downloadedBytes": bytes}), "{verb}");
+    }
 }

@@ -215,7 +215,7 @@ fn cuts_go_by_ownership_and_leave_no_dangling_arrow() {
         "were left out by --steps (1 in 1 source)",
     );
     scratch.fails("merge t.json --steps 1 -o out.json", "the inputs have steps 7-8");
-    scratch.fails("merge t.json --from 1s -o out.json", "the cuts leave no event");
+    scratch.fails("merge t.json --from 1s -o out.json", "the timeline runs from 0 to 310 us");
 }
 
 #[test]

@@ -65,23 +65,25 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<String> {
     for step in job_steps(sources) {
         phases.entry(step.phase).or_default().push(step);
     }
+    let is_of_slowest = sources.len() > 1 && !sources[0].is_pipeline;
+    let on = if is_of_slowest { " on its slowest rank" } else { "" };
     let mut sentences = Vec::new();
     for (phase, steps) in phases {
         let noun = phase.map_or("step".into(), |phase| format!("{} step", phase.label()));
         let slowest = steps.iter().max_by_key(|step| step.time)?;
         let median = Nanos::median(&mut steps.iter().map(|step| step.time).collect::<Vec<_>>());
         if steps.len() == 1 {
-            sentences.push(format!("The one {noun} takes {}.", median.rounded()));
+            sentences.push(format!("The one {noun} takes {}{on}.", median.rounded()));
             continue;
         }
         let mut text =
-            format!("The median of {} takes {}", counted(steps.len(), &noun), median.rounded());
+            format!("The median of {} takes {}{on}", counted(steps.len(), &noun), median.rounded());
         let factor = slowest.time.share_of(median);
         let (number, time) = (slowest.number, slowest.time.rounded());
         if factor >= SLOW_STEP {
             text += &format!(". Step {number} takes {time}, {factor:.1} times as long.");
         } else {
-            text += &format!(", and the slowest, step {number}, {time}.");
+            text += &format!(". The longest is step {number}, with {time}.");
         }
         sentences.push(text);
     }

@@ -68,9 +68,13 @@ impl Axis {
     pub fn label(&self, value: f64, room: usize) -> String {
         match &self.ticks {
             Ticks::Amounts(_) if value == 0.0 => "0".into(),
-            Ticks::Amounts(Unit::Nanoseconds) => Nanos::new(value.round() as i64).to_string(),
+            Ticks::Amounts(Unit::Nanoseconds) => {
+                let time = Nanos::new(value.round() as i64).to_string();
+                let (number, unit) = time.split_once(' ').expect("a time has a unit");
+                format!("{} {unit}", without_last_zeros(number))
+            }
             Ticks::Amounts(Unit::GigabytesPerSecond) => {
-                format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').into()
+                without_last_zeros(&format!("{value:.6}")).into()
             }
             Ticks::Labels(labels) => {
                 let is_at_item = (value - value.round()).abs() < 1e-6;
@@ -85,10 +89,14 @@ impl Axis {
     /// The characters of the longest label.
     pub fn longest_label(&self, room: usize) -> usize {
         match &self.ticks {
-            Ticks::Amounts(_) => "1.25 ms".len(),
+            Ticks::Amounts(_) => "250 ms".len(),
             Ticks::Labels(labels) => {
                 labels.iter().map(|label| label.chars().count().min(room)).max().unwrap_or(0)
             }
         }
     }
+}
+
+fn without_last_zeros(number: &str) -> &str {
+    if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
 }

@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 /// The page's style sheet swaps this colour for that of its theme.
 const GRID: RGBColor = RGBColor(1, 1, 1);
 const FONT: (&str, u32) = ("sans-serif", 16);
-const CHARACTER_WIDTH: u32 = 7;
+/// A generous mean, since the reader's font is not known.
+const CHARACTER_WIDTH: f64 = 7.7;
 const TOP_MARGIN: u32 = 10;
 
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ struct Paper {
 }
 
 const WIDE: Paper = Paper { width: 900, label_room: 40 };
-const NARROW: Paper = Paper { width: 360, label_room: 18 };
+const NARROW: Paper = Paper { width: 360, label_room: 17 };
 
 pub struct Block {
     /// Two opposite ones.
@@ -116,7 +117,7 @@ impl Chart {
         paper: Paper,
         bottom: u32,
     ) -> Result<Vec<Hover>, Failure> {
-        let pixels = |characters: usize| characters as u32 * CHARACTER_WIDTH + 12;
+        let pixels = |characters: usize| (characters as f64 * CHARACTER_WIDTH) as u32 + 12;
         let left = pixels(self.y.longest_label(paper.label_room));
         let longest_label = self.labels.iter().map(|(_, text)| text.chars().count()).max();
         let right = pixels(longest_label.unwrap_or(2));

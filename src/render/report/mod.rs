@@ -77,9 +77,10 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
     let page = Page {
         title: name(&title(sources)),
         subtitle: format!(
-            "{}{on_hosts}, {}, {length}",
+            "{}{on_hosts}, {}, {}",
             counted(sources.len(), "source"),
-            counted(slices, "event")
+            counted(slices, "event"),
+            length.rounded()
         ),
         findings,
         sections: sections::all(report)?,

@@ -85,7 +85,7 @@ fn folded(sources: &[SourceInfo], has_runs: bool) -> Table {
         .with("ranks", |fold| ranks_of(fold))
         .with("format", |fold| &fold[0].format)
         .with("events of each", |fold| events(fold))
-        .with("steps", |fold| NumberSet::of(fold[0].steps.iter().copied()).to_string())
+        .with("step numbers", |fold| NumberSet::of(fold[0].steps.iter().copied()).to_string())
         .with("stacks", |fold| fold[0].has_stacks)
         .with("shapes", |fold| fold[0].has_shapes)
         .with("GPU", |fold| model(fold[0]))

@@ -58,7 +58,11 @@ pub fn write(result: &StepsResult, screen: &mut Screen) -> io::Result<()> {
     for sequence in result.sources.iter().filter_map(|source| source.sequence.as_ref()) {
         screen.table(steps_in_full::sequence_table(sequence), usize::MAX)?;
     }
-    notes.push("--all has each source's details, and --table kernels every kernel.".into());
+    if !on_gpu.is_empty() {
+        notes.push("--all has each source's details, and --table kernels every kernel.".into());
+    } else if sources.iter().any(|source| !source.steps.is_empty()) {
+        notes.push("--all has each source's details.".into());
+    }
     screen.sentences(notes)
 }
 

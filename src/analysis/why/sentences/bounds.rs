@@ -3,7 +3,7 @@
 use super::{Facts, short};
 use crate::analysis::why::makeup::{BOUNDS, DOMINANT, NOTABLE, idle_for, kinds_of, missing_share};
 use crate::analysis::why::path::NO_EVENT;
-use crate::analysis::why::{Bound, IdleReason, largest_events};
+use crate::analysis::why::{Bound, IdleReason, SegmentKind, largest_events};
 use crate::model::Nanos;
 use crate::text::{or_dash, percent};
 
@@ -100,7 +100,10 @@ impl Facts<'_> {
     }
 
     fn subject(&self, bound: Bound) -> &'static str {
+        // The table of the path lists these apart, so the sentence says that it adds them.
+        let is_listed = |kinds| self.makeup.share(kinds) >= 0.0005;
         match bound {
+            Bound::Compute if is_listed(&[SegmentKind::Gap]) => "kernels and their gaps take",
             Bound::Compute => "kernels take",
             Bound::Copies => "copies take",
             Bound::Communication if self.lacks_peers => {
@@ -108,6 +111,9 @@ impl Facts<'_> {
             }
             Bound::Communication => "transfers take",
             Bound::DataLoader => "loading data takes",
+            _ if is_listed(&[SegmentKind::Launch, SegmentKind::Sync]) => {
+                "the host, with launches and syncs, takes"
+            }
             Bound::Host | Bound::Launches | Bound::Syncs | Bound::Unknown => "the host takes",
         }
     }
