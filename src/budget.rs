@@ -80,7 +80,8 @@ impl Budget {
     }
 
     /// Refuses a source that has grown past what the system allows, before the system ends the
-    /// process. Args take address space for their list to grow in, and are paged where memory is short.
+    /// process. Args do not count against a cgroup, since they can wait in a file. They count twice against
+    /// the address space, since their buffer doubles as it grows.
     pub fn admit(self, bytes: usize, args_bytes: usize) -> Result<()> {
         let arenas = (rayon::current_num_threads() + 1) * ARENA_BYTES;
         let checks = [

@@ -84,7 +84,7 @@ impl Error {
 
     pub(crate) fn of_temporary_file(error: io::Error) -> Self {
         let message = format!(
-            "cannot keep sources in a temporary file: {error}; set TMPDIR, or pass --temp-dir, to a folder with more room"
+            "cannot keep sources in a temporary file: {error}; choose a temporary folder with more room, as with TMPDIR"
         );
         Self::of_kind(ErrorKind::Io, message).in_file(&tempfile::env::temp_dir())
     }

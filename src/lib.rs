@@ -40,6 +40,7 @@ mod output;
 mod python;
 mod render;
 mod signature;
+mod temporary;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -13,11 +13,11 @@ use cpp_demangle::Symbol;
 /// Longer names are left as they are, which bounds the work on each.
 const LONGEST: usize = 16 << 10;
 
-/// These run whatever their template names.
+/// Functions whose name says nothing, since their template argument is the real kernel.
 const WRAPPERS: [&str; 4] = ["kernel", "Kernel", "Kernel2", "device_kernel"];
-/// These say a little, and their template says the rest.
+/// Functions that many operators share, so that the operator is named only in the template.
 const FAMILIES: [&str; 3] = ["elementwise_kernel", "reduce_kernel", "multi_tensor_apply_kernel"];
-/// How the words start that say nothing about what a kernel does.
+/// A word of a template that starts with one of these says nothing about what the kernel does.
 const FILLERS: [&str; 22] = [
     "native",
     "detail",
@@ -59,7 +59,8 @@ impl Signature {
         let text =
             demangled(name).replace("(anonymous namespace)::", "").replace("<unnamed>::", "");
         let mut found = Self { function: String::new(), template: String::new() };
-        let (mut angles, mut parentheses) = (0usize, 0usize);
+        let mut angles = 0usize;
+        let mut parentheses = 0usize;
         let mut parameters = "";
         for (at, letter) in text.char_indices() {
             if angles > 0 {

@@ -7,6 +7,9 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
+# Ray reads these when it is imported. The second keeps it on loopback, on Linux too.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):

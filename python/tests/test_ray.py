@@ -18,7 +18,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::tracebraid.TraceWarning")
 
 @pytest.fixture(scope="module", autouse=True)
 def two_nodes():
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)

@@ -39,6 +39,8 @@ def load(
     inputs = [os.path.abspath(path) for path in path_list(paths)]
     target = os.path.abspath(folder)
     for_shards = {name: value for name, value in options.items() if name not in ACROSS_SOURCES}
+    if for_shards.get("npkit_header"):
+        for_shards["npkit_header"] = os.path.abspath(for_shards["npkit_header"])
     task: Any = ray.remote(num_cpus=threads, max_retries=retries)(_export_shard)
     tasks = [task.remote(inputs, target, index, shards, {**for_shards, "threads": threads}) for index in range(shards)]
     try:
@@ -48,7 +50,7 @@ def load(
     finally:
         for unfinished in tasks:
             ray.cancel(unfinished)
-    return _dataset.load(target, **{name: options[name] for name in ACROSS_SOURCES if name in options})
+    return _dataset.load(target, **{name: options[name] for name in (*ACROSS_SOURCES, "memory") if name in options})
 
 
 def _export_shard(inputs: list[str], folder: str, index: int, count: int, options: dict[str, Any]) -> list[Any]:

@@ -234,8 +234,10 @@ fn describe(view: View) -> SourceInfo {
         *events.entry(slice.label()).or_default() += 1;
     }
     let has = |kind: Kind| events.contains_key(kind.label());
-    let (has_stacks, has_shapes) = (has(Kind::Python) || has(Kind::Module), has_shapes(trace));
-    let (source, extent) = (&trace.source, trace.extent().unwrap_or_default());
+    let has_stacks = has(Kind::Python) || has(Kind::Module);
+    let has_shapes = has_shapes(trace);
+    let source = &trace.source;
+    let extent = trace.extent().unwrap_or_default();
     let is_torch = has(Kind::Op) || has(Kind::Kernel) || has(Kind::RuntimeCall);
     let lacks = [
         (is_torch && trace.gpu_work().next().is_none(), source.advice.gpu_work),

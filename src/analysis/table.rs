@@ -99,6 +99,10 @@ impl Table {
         Self { name: self.name.clone(), columns: self.columns.iter().map(pick).collect() }
     }
 
+    pub(crate) fn remove_column(&mut self, place: usize) {
+        self.columns.remove(place);
+    }
+
     pub(crate) fn named(self, name: String) -> Self {
         Self { name, ..self }
     }

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::UsageError;
 use super::flags::DatasetFlags;
 use super::results::ResultFlags;
 use crate::analysis::bandwidth::{self, BandwidthQuery, TrackTotal};
@@ -40,21 +41,33 @@ fn interval(text: &str) -> Result<Nanos, String> {
 
 impl Bandwidth {
     pub fn run(self) -> anyhow::Result<()> {
-        let query = BandwidthQuery {
-            event: self.event,
-            tids: self.tids,
-            longest: self.result.top.unwrap_or(BandwidthQuery::default().longest),
-            interval: self.interval,
-        };
+        let mut flags = self.result.keeping_plain_csv_whole();
+        if self.event.is_none()
+            && ["tracks", "longest", "spans"].iter().any(|name| flags.is_table(name))
+        {
+            return Err(
+                UsageError("this table is of one event; name it with --event".into()).into()
+            );
+        }
+        if self.event.is_some() && flags.wants_table() && flags.table.is_none() {
+            flags.table = Some("tracks".into());
+        }
+        let mut longest = flags.top.unwrap_or(BandwidthQuery::default().longest);
+        // A table is cut after it has been searched and ordered.
+        if flags.is_table("longest") && (flags.all || flags.sort.is_some() || flags.name.is_some())
+        {
+            longest = usize::MAX;
+        }
+        let query =
+            BandwidthQuery { event: self.event, tids: self.tids, longest, interval: self.interval };
         let dataset = self.dataset.load_only(Needs::Times)?;
         let result = bandwidth::run(&dataset, &query)?;
         let inputs = &dataset.intake.files;
-        if self.result.is_csv() && !self.result.wants_table() && result.event.is_some() {
-            return self
-                .result
+        if flags.is_csv() && !flags.wants_table() && result.event.is_some() {
+            return flags
                 .write(inputs, |out| csv::write_rows(result.tracks.iter().map(matrix_row), out));
         }
-        self.result.print(&result, inputs, terminal::bandwidth::write)
+        flags.print(&result, inputs, terminal::bandwidth::write)
     }
 }
 

@@ -71,7 +71,7 @@ pub fn clean_up_on_signals() -> io::Result<()> {
         std::thread::Builder::new().spawn(move || {
             // Past a limit on file size the write fails too, which is reported as any other.
             for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-                crate::output::remove_unfinished_files();
+                crate::temporary::remove_unfinished_files();
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         })?;

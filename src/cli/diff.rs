@@ -147,6 +147,13 @@ impl Diff {
 
     fn check_gate(&self, result: &DiffResult) -> anyhow::Result<()> {
         let Some(limit) = self.fail_above else { return Ok(()) };
+        for change in &result.phases {
+            if change.after_outliers.iter().any(|step| step.time_us > change.after_us) {
+                tracing::warn!(
+                    "--fail-above does not count the slow steps that were set aside as outliers"
+                );
+            }
+        }
         for change in result.phases.iter().filter(|change| change.delta_share > limit) {
             let steps =
                 change.phase.map_or("steps".into(), |phase| format!("{} steps", phase.label()));

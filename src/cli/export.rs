@@ -18,7 +18,7 @@ use crate::text::counted;
   tracebraid export traces/ -o job --shard $SLURM_ARRAY_TASK_ID/16")]
 pub struct Export {
     /// The folder to write to; an export that is there is replaced
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, alias = "out-dir", value_name = "DIR")]
     output: PathBuf,
     /// Export only every Nth input, starting with the Ith from 0; shards may run at once
     #[arg(long, value_name = "I/N")]
@@ -42,8 +42,8 @@ impl Export {
         };
         console::tell(exported.notices);
         let what = self.shard.map_or(String::new(), |shard| format!("shard {shard} of "));
-        let (sources, events) =
-            (counted(exported.sources, "source"), counted(exported.events, "event"));
+        let sources = counted(exported.sources, "source");
+        let events = counted(exported.events, "event");
         tracing::info!("wrote {what}{}: {sources}, {events}", self.output.display());
         if !exported.missing_shards.is_empty() {
             let missing = NumberSet::of(exported.missing_shards.into_iter().map(u64::from));

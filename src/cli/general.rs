@@ -10,6 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::console;
 use crate::budget::{self, Budget};
+use crate::text::counted;
 
 const FEW_THREADS: usize = 4;
 
@@ -51,7 +52,12 @@ impl General {
         if threads > FEW_THREADS {
             budget::give_memory_back_early();
         }
-        tracing::debug!("working on {threads} threads");
+        if self.threads.is_some_and(|wanted| wanted.get() > threads) {
+            tracing::info!(
+                "the memory allows {}; --memory raises that",
+                counted(threads, "thread")
+            );
+        }
         Ok(ThreadPoolBuilder::new().num_threads(threads).build()?)
     }
 }

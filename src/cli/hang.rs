@@ -29,8 +29,6 @@ impl Hang {
     pub fn run(self) -> anyhow::Result<()> {
         let result = hang::run(&self.dumps, self.keep_going)?;
         console::tell(result.notices());
-        let files: Vec<PathBuf> =
-            result.dumps.iter().map(|dump| dump.path.clone().into()).collect();
-        self.result.print(&result, &files, terminal::hang::write)
+        self.result.print(&result, &result.files, terminal::hang::write)
     }
 }

@@ -19,6 +19,7 @@ mod ops;
 mod paddle;
 mod report;
 mod results;
+mod rows;
 mod slips;
 mod steps;
 mod viewer;
@@ -85,7 +86,7 @@ struct ThresholdPassed(String);
 
 /// Runs the `tracebraid` command, whose name is the first of `args`.
 ///
-/// It takes over the process: it sets up logging, the thread pool and the handling of signals.
+/// It takes over the process: it sets up logging and the handling of signals.
 /// The status is 0 for done, 1 for failed, 2 for wrong usage and 3 for a threshold that was passed.
 ///
 /// ```

@@ -48,6 +48,7 @@ impl Npkit {
             npkit_ids,
             npkit_warmup: self.warmup,
             npkit_short_args: true,
+            budget: super::general::budget(),
             ..ReadOptions::default()
         };
         let settings = Settings {

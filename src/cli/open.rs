@@ -52,7 +52,8 @@ impl Open {
         let outcome = write_timeline_to(dataset, file, &settings)?;
         console::tell(outcome.notices);
 
-        let (address, port) = (viewer.address(), viewer.port());
+        let address = viewer.address();
+        let port = viewer.port();
         console::print(|out| writeln!(out, "{address}"))?;
         if self.no_browser || !has_display() || open::that_detached(&address).is_err() {
             tracing::info!("open the address above in a browser; from another machine, first run:");

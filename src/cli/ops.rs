@@ -48,7 +48,9 @@ impl Ops {
         let mut flags = self.result;
         // The analysis chooses the operators itself where it can, so that JSON has the same ones.
         query.name = flags.name.take();
-        if let Some(Ok(order)) = flags.sort.as_ref().map(|word| SortFlag::from_str(word, true)) {
+        if let Some(Ok(order)) =
+            flags.sort.as_ref().map(|word| SortFlag::from_str(&word.replace([' ', '_'], "-"), true))
+        {
             query.sort_by = order.into();
             flags.sort = None;
         }

@@ -7,6 +7,7 @@ use clap::Args;
 use super::console;
 use crate::compat::{self, LogChoice};
 use crate::dataset::Settings;
+use crate::input::ReadOptions;
 use crate::model::NumberSet;
 
 /// Do the job of Paddle's profiler_helper_static.py, with its flags and file names
@@ -38,6 +39,7 @@ impl Paddle {
             strict: self.strict,
             runs: self.runs,
             observer: console::progress_bar(),
+            read: ReadOptions { budget: super::general::budget(), ..ReadOptions::default() },
             ..Settings::default()
         };
         let choice = LogChoice { devices: self.devices, multi_machine: self.multi_machine };

@@ -1,17 +1,17 @@
 //! How an analysis is printed: in which form, which table, which rows, and where to.
 
-use std::cmp::Ordering;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use regex::Regex;
 
-use super::{UsageError, console};
+use super::wording::with_flags;
+use super::{UsageError, console, rows};
 use crate::analysis::Outcome;
-use crate::analysis::table::{ColumnType, Table, Value};
+use crate::analysis::table::Table;
 use crate::input::{lower_case_name, without_compression};
-use crate::output::{OutputFile, Sink, guard};
+use crate::output;
 use crate::render::terminal::{Screen, Style};
 use crate::render::{csv, write_json};
 
@@ -92,21 +92,26 @@ impl ResultFlags {
             if self.name.is_some() || self.sort.is_some() {
                 return Err(UsageError("--name and --sort choose a table's rows, and JSON has the whole result; use --csv".into()).into());
             }
+            if self.table.is_some() {
+                rows::choose_table(result.tables(), self.table.as_deref())?;
+                tracing::info!("JSON has the whole result; --csv gives one table");
+            }
             return self.write(inputs, |out| write_json(result, out));
         }
         if !self.is_csv() && !self.wants_table() {
             return self.write(inputs, |out| for_people(result, &mut self.screen(out)));
         }
-        let table = self.choose_rows(self.choose_table(result.tables())?)?;
+        let table =
+            self.choose_rows(&rows::choose_table(result.tables(), self.table.as_deref())?)?;
         if self.is_csv() {
             return self.write(inputs, |out| csv::write_table(&table, out));
         }
-        if table.row_count() == 0 {
-            tracing::info!("the table {} has no rows", table.name());
-        }
-        // The rows have been cut already.
-        let whole = Self { all: self.all || self.top.is_some(), top: None, ..self.clone() };
-        self.write(inputs, |out| whole.screen(out).table(table, ROWS_ON_A_SCREEN))
+        self.write(inputs, |out| {
+            let mut screen = self.screen(out);
+            // The rows have been cut already.
+            screen.style.all |= screen.style.top.take().is_some();
+            screen.table(table, ROWS_ON_A_SCREEN)
+        })
     }
 
     pub fn write(
@@ -117,12 +122,7 @@ impl ResultFlags {
         let Some(path) = self.output.as_ref().filter(|path| *path != Path::new("-")) else {
             return console::print(write);
         };
-        if has_ending(path, ".html") {
-            return Err(UsageError(
-                "this command writes text, JSON or CSV; `report` writes a page".into(),
-            )
-            .into());
-        }
+        self.check_name(path)?;
         let mut bytes = Vec::new();
         write(&mut bytes)?;
         save(path, &bytes, inputs, self.force)
@@ -138,75 +138,67 @@ impl ResultFlags {
             width: columns.or_else(measured).unwrap_or(WIDTH_WITHOUT_TERMINAL).clamp(20, 1000),
             has_colour: self.output.is_none() && io::stdout().is_terminal() && !refuses_colour,
             all: self.all,
+            all_columns: self.all,
             top: self.top,
             full_names: self.full_names,
+            reword: with_flags,
         };
         Screen::new(style, out)
     }
 
-    fn choose_table(&self, mut tables: Vec<Table>) -> Result<Table, UsageError> {
-        let Some(wanted) = &self.table else { return Ok(tables.swap_remove(0)) };
-        match tables.iter().position(|table| table.name().eq_ignore_ascii_case(wanted)) {
-            Some(place) => Ok(tables.swap_remove(place)),
-            None => {
-                let names: Vec<&str> = tables.iter().map(Table::name).collect();
-                Err(UsageError(format!("--table {wanted}: there are {}", names.join(", "))))
+    fn choose_rows(&self, table: &Table) -> Result<Table, UsageError> {
+        let mut chosen: Vec<usize> = (0..table.row_count()).collect();
+        if let Some(pattern) = &self.name {
+            rows::keep_matching(table, pattern, &mut chosen);
+        }
+        if let Some(column) = &self.sort {
+            rows::sort(table, column, &mut chosen)?;
+        }
+        if chosen.is_empty() && self.is_for_people() {
+            let why = if table.row_count() == 0 {
+                "has no rows"
+            } else {
+                "has no row that --name matches"
+            };
+            tracing::info!("the table {} {why}", table.name());
+        }
+        chosen.truncate(self.top.unwrap_or(usize::MAX));
+        Ok(table.rows(&chosen))
+    }
+
+    /// For the commands whose plain `--csv` was released with every row, whatever `--top` says.
+    pub fn keeping_plain_csv_whole(&self) -> Self {
+        if !self.is_csv() || self.wants_table() || self.top.is_none() {
+            return self.clone();
+        }
+        tracing::warn!("here --top cuts CSV only together with --table, --name or --sort");
+        Self { top: None, ..self.clone() }
+    }
+
+    /// Refuses an output whose name promises another form than it would get.
+    fn check_name(&self, path: &Path) -> Result<(), UsageError> {
+        for (ending, command) in
+            [(".html", "report"), (".pftrace", "merge"), (".parquet", "export")]
+        {
+            if has_ending(path, ending) {
+                return Err(UsageError(format!(
+                    "this command writes text, JSON or CSV; for {ending}, see `tracebraid {command}`"
+                )));
             }
         }
-    }
-
-    fn choose_rows(&self, table: Table) -> Result<Table, UsageError> {
-        // Programs rely on plain `--csv` having every row, whatever `--top` says.
-        if !self.wants_table() {
-            return Ok(table);
+        if (self.csv && has_ending(path, ".json")) || (self.json && has_ending(path, ".csv")) {
+            return Err(UsageError(format!(
+                "{} is named for another form than the flag asks for",
+                path.display()
+            )));
         }
-        let mut rows: Vec<usize> = (0..table.row_count()).collect();
-        if let Some(pattern) = &self.name {
-            // A table without names is searched in all its text.
-            let texts =
-                table.columns().iter().filter(|column| column.column_type() == ColumnType::Text);
-            let searched =
-                table.column("name").map_or_else(|| texts.collect(), |names| vec![names]);
-            let matches =
-                |value: &Value| matches!(value, Value::Text(text) if pattern.is_match(text));
-            rows.retain(|&row| searched.iter().any(|column| matches(&column.values()[row])));
-        }
-        if let Some(wanted) = &self.sort {
-            let name = wanted.to_lowercase().replace('-', "_");
-            let Some(column) = table.column(&name).or(table.column(&format!("{name}_us"))) else {
-                let names: Vec<&str> = table.columns().iter().map(|column| column.name()).collect();
-                return Err(UsageError(format!(
-                    "--sort {wanted}: the table {} has {}",
-                    table.name(),
-                    names.join(", ")
-                )));
-            };
-            rows.sort_by(|&a, &b| largest_first(&column.values()[a], &column.values()[b]));
-        }
-        rows.truncate(self.top.unwrap_or(usize::MAX));
-        Ok(table.rows(&rows))
-    }
-}
-
-/// Text goes in natural order, and what is missing goes last.
-fn largest_first(a: &Value, b: &Value) -> Ordering {
-    match (a, b) {
-        (Value::Text(a), Value::Text(b)) => natord::compare(a, b),
-        (Value::Integer(a), Value::Integer(b)) => b.cmp(a),
-        (Value::Nanoseconds(a), Value::Nanoseconds(b)) => b.cmp(a),
-        (Value::Real(a), Value::Real(b)) => b.total_cmp(a),
-        (Value::Flag(a), Value::Flag(b)) => b.cmp(a),
-        _ => (*a == Value::Missing).cmp(&(*b == Value::Missing)),
+        Ok(())
     }
 }
 
 /// Writes a file whole or not at all, and says so.
 pub fn save(path: &Path, bytes: &[u8], inputs: &[PathBuf], force: bool) -> anyhow::Result<()> {
-    guard::refuse_input(path, inputs)?;
-    guard::refuse_recording(path, force)?;
-    let mut sink = Sink::new(OutputFile::create(path)?)?;
-    sink.write(bytes)?;
-    sink.finish()?.commit()?;
+    output::save(path, bytes, inputs, force)?;
     tracing::info!("wrote {}", console::name_and_size(path));
     Ok(())
 }

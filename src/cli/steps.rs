@@ -73,7 +73,7 @@ impl Steps {
     pub fn run(self) -> anyhow::Result<()> {
         let mut query = StepsQuery { sequence: self.sequence, ..self.categories.query()? };
         // A table is cut after it has been searched and ordered.
-        query.top = if self.result.is_table("kernels") {
+        query.top = if self.result.is_table("kernels") && !self.result.is_json() {
             usize::MAX
         } else {
             self.result.top.unwrap_or(query.top)
@@ -88,6 +88,6 @@ impl Steps {
             console::tell(result.notices());
         }
         let inputs = [&dataset.intake.files[..], &[self.categories.rules]].concat();
-        self.result.print(&result, &inputs, terminal::steps::write)
+        self.result.keeping_plain_csv_whole().print(&result, &inputs, terminal::steps::write)
     }
 }

@@ -72,7 +72,10 @@ impl Viewer {
     }
 
     fn resource<'a>(&self, request: &'a Request) -> Option<&'a str> {
-        request.url().strip_prefix(&self.prefix).filter(|_| *request.method() == Method::Get)
+        if *request.method() != Method::Get {
+            return None;
+        }
+        request.url().strip_prefix(&self.prefix)
     }
 }
 

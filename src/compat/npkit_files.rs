@@ -71,8 +71,12 @@ pub fn write_npkit_trace(sink: &mut Sink, traces: &[Arc<Trace>]) -> Result<()> {
         let pieces: Vec<_> = edges.chunks(PIECE_EVENTS).enumerate().collect();
         sink.write_pieces(&pieces, |&(position, edges), out| {
             for edges in edges.chunks(FETCHED_EVENTS) {
-                edges.iter().for_each(|&edge| fetch_early(&lanes[edge.lane as usize], edge));
-                edges.iter().for_each(|&edge| write_edge(&lanes[edge.lane as usize], edge, out));
+                for &edge in edges.iter() {
+                    fetch_early(&lanes[edge.lane as usize], edge);
+                }
+                for &edge in edges.iter() {
+                    write_edge(&lanes[edge.lane as usize], edge, out);
+                }
             }
             if is_first && position == 0 {
                 out.remove(0);

@@ -93,7 +93,8 @@ pub fn write_paddle_profile(
     let tid = if style == PaddleStyle::Chrome { json!("Step") } else { json!(STEPS_TID) };
     for window in windows {
         for (phase, time) in [('B', window.time.start), ('E', window.time.end)] {
-            let (name, time) = (window.name(), time.micros_text());
+            let name = window.name();
+            let time = time.micros_text();
             rest += &format!(
                 ",\n{{\"ph\":\"{phase}\",\"cat\":\"{STEP_CATEGORY}\",\"name\":\"{name}\",\"pid\":0,\"tid\":{tid},\"ts\":{time},\"cname\":\"{STEP_COLOUR}\"}}"
             );

@@ -22,7 +22,8 @@ pub struct PaddleLog {
 }
 
 pub fn logs_in(folder: &Path, choice: &LogChoice) -> Result<Vec<PaddleLog>> {
-    let machines = numbered_entries(folder, |path| machine_of(path).filter(|_| path.is_dir()))?;
+    let machines =
+        numbered_entries(folder, |path| if path.is_dir() { machine_of(path) } else { None })?;
     if !choice.multi_machine {
         let hint = if machines.is_empty() {
             ""

@@ -187,7 +187,7 @@ fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Resul
         usize::MAX
     } else {
         let all: f64 = items.iter().map(|item| item.weight as f64).sum();
-        // What is left of a source for a narrow question is small beside its summary.
+        // Such a question drops most of each source, and keeps a large answer for each instead.
         let held =
             if settings.needs == Needs::Everything { budget.held() } else { budget.held() / 2 };
         held.saturating_sub((all * settings.answer_share) as usize)
@@ -217,7 +217,7 @@ fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Resul
     let folder = tempfile::env::temp_dir();
     if store.bytes_in_files() > MUCH_SPILLED && budget::is_in_memory(&folder) {
         let text = format!(
-            "{} of sources wait in {}, which is kept in memory; set TMPDIR, or pass --temp-dir, to use a disk",
+            "{} of sources wait in {}, which is kept in memory; choose a temporary folder on a disk, as with TMPDIR",
             size(store.bytes_in_files() as u64),
             folder.display()
         );
@@ -262,8 +262,12 @@ fn drop_unneeded(trace: &mut Trace, needs: Needs) {
             if trace.slices().any(is_frame) {
                 trace.retain(|_, slice| !is_frame(slice));
             }
-            trace.slices_mut().for_each(|slice| slice.args = Args::NONE);
-            trace.tracks.iter_mut().for_each(|track| track.slices.shrink_to_fit());
+            for track in &mut trace.tracks {
+                track.slices.shrink_to_fit();
+                for slice in &mut track.slices {
+                    slice.args = Args::NONE;
+                }
+            }
         }
         Needs::Summaries => *trace = Trace { source: trace.source.clone(), ..Trace::default() },
     }
@@ -287,7 +291,7 @@ fn drop_copies(read: &mut Vec<ReadSource>, intake: &mut Intake) {
     let originals = derive::find_copies(&summaries);
     for (source, original) in std::mem::take(read).into_iter().zip(originals) {
         if let Some(original) = original {
-            let reason = format!("its copy of {original}, which is an input too");
+            let reason = format!("it repeats {original}, which is an input too");
             intake.skipped.push(Skipped::new(&source.summary.source.path, reason));
         } else {
             read.push(source);

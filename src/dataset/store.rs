@@ -143,13 +143,14 @@ fn read_sections(trace: &mut Trace, file: &mut File, lengths: &[usize]) -> io::R
     trace.args.bytes = read_values(file, lengths[0])?;
     trace.launches = read_values(file, lengths[1])?;
     trace.flows = read_values(file, lengths[2])?;
-    let (string_lengths, text) =
-        (read_values::<usize>(file, lengths[3])?, read_values::<u8>(file, lengths[4])?);
+    let string_lengths = read_values::<usize>(file, lengths[3])?;
+    let text = read_values::<u8>(file, lengths[4])?;
     trace.strings = Strings::default();
-    string_lengths.iter().fold(0, |start, length| {
+    let mut start = 0;
+    for length in string_lengths {
         trace.strings.intern_utf8(&text[start..start + length]);
-        start + length
-    });
+        start += length;
+    }
     // Slices hold enums, so their bytes are checked, a part at a time.
     const PART_BYTES: usize = 4096 * size_of::<Slice>();
     for (track, &length) in trace.tracks.iter_mut().zip(&lengths[5..]) {

@@ -57,7 +57,8 @@ pub fn estimate_offsets(sources: &[Summary], matches: &[Match]) -> Vec<Estimate>
                 continue;
             }
             let base = estimates[&link.from];
-            let (offset, spread) = (base.offset + link.offset, base.spread + link.spread.0);
+            let offset = base.offset + link.offset;
+            let spread = base.spread + link.spread.0;
             let noise = USUAL_END_SKEW
                 .get()
                 .max(spread.get().saturating_mul(10))

@@ -150,7 +150,8 @@ pub fn missing_ranks(sources: &[Summary]) -> Option<(Option<u32>, Vec<RangeInclu
         .filter_map(|summary| summary.source.rank)
         .filter(|&rank| rank < end)
         .collect();
-    let (mut gaps, mut next) = (Vec::new(), 0);
+    let mut gaps = Vec::new();
+    let mut next = 0;
     for rank in present.into_iter().chain([end]) {
         if rank > next {
             gaps.push(next..=rank - 1);

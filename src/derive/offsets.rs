@@ -45,7 +45,7 @@ impl ManualOffset {
 
     /// For this source alone. The rank of a file's only source can depend on the other inputs.
     pub fn of(source: &Source, shares_path: bool, by: Nanos) -> Self {
-        let rank = source.rank.filter(|_| shares_path);
+        let rank = if shares_path { source.rank } else { None };
         Self { target: Target::Source(source.path.clone(), rank), text: source.path_text(), by }
     }
 

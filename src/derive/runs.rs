@@ -14,8 +14,8 @@ use crate::model::{Nanos, Problem, RankOrigin, Summary};
 
 /// Ranks of one host start their captures within this time of one another.
 const ONE_HOST_GAP: Nanos = Nanos::from_micros(60_000_000);
-/// Sources that tell no rank have no claim to be one job, and no clock is this wrong.
-const UNRELATED_GAP: Nanos = Nanos::from_micros(86_400_000_000);
+/// Sources that tell no rank have no claim to be one job, and few clocks are an hour wrong.
+const UNRELATED_GAP: Nanos = Nanos::from_micros(3_600_000_000);
 /// On each side in time, a source is compared with the runs that it overlaps and a few more.
 const NEAREST_RUNS: usize = 4;
 const MOST_COMPARED: usize = 256;

@@ -125,7 +125,10 @@ fn steps_between(markers: &[Marker], is_numbered: bool) -> Vec<Step> {
     let step = |(position, &(time, label)): (usize, &Marker)| {
         let next = markers.get(position + 1).map(|(next, _)| next.start);
         Step {
-            number: label.number.filter(|_| is_numbered).unwrap_or(position as u64),
+            number: match label.number {
+                Some(number) if is_numbered => number,
+                _ => position as u64,
+            },
             phase: label.phase,
             requests: label.requests,
             owns: Interval { start: time.start, end: next.unwrap_or(Nanos::MAX) },

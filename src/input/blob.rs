@@ -15,7 +15,7 @@ use crate::limits;
 /// Traces shrink about so many times when they are compressed.
 const USUAL_RATIO: usize = 20;
 
-/// A file, a pipe or an archive's member. Adapters read through this, and never open a path.
+/// A file, a pipe or an archive's member. Adapters read through this; only SQLite is given a path.
 #[derive(Clone)]
 pub struct Blob {
     /// A member's path is that of its archive, followed by its name.

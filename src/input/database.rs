@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-use tempfile::TempPath;
 
 use super::blob::Blob;
 use crate::error::{Error, Result};
+use crate::temporary::UnfinishedFolder;
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 const HEADER_BYTES: usize = 100;
@@ -24,7 +24,7 @@ pub struct Database {
     /// Each table's columns, all in lower case. Views are left out: one could run for ever.
     tables: HashMap<String, Vec<String>>,
     /// SQLite needs a file of its own, which a compressed one or an archive's member is not.
-    _copy: Option<TempPath>,
+    _copy: Option<UnfinishedFolder>,
 }
 
 /// One row. A column that the table lacks, or that holds another type, has no value.
@@ -55,8 +55,14 @@ impl Database {
         let (path, copy) = match blob.plain_path() {
             Some(path) => (path.canonicalize()?, None),
             None => {
-                let copy = decompressed_copy(blob)?;
-                (std::path::absolute(&copy)?, Some(copy))
+                let folder = UnfinishedFolder::inside(&tempfile::env::temp_dir())
+                    .map_err(Error::of_temporary_file)?;
+                let copy = std::path::absolute(folder.path().join("copy"))?;
+                io::copy(
+                    &mut blob.open()?,
+                    &mut File::create(&copy).map_err(Error::of_temporary_file)?,
+                )?;
+                (copy, Some(folder))
             }
         };
         let uri = uri_of(&path, check_header(&path)?);
@@ -154,13 +160,6 @@ impl Database {
         connection.execute_batch(settings).map_err(explain)?;
         Ok(connection)
     }
-}
-
-fn decompressed_copy(blob: &Blob) -> Result<TempPath> {
-    let builder = tempfile::Builder::new().prefix(".tracebraid-").tempfile();
-    let mut copy = builder.map_err(Error::of_temporary_file)?;
-    io::copy(&mut blob.open()?, &mut copy)?;
-    Ok(copy.into_temp_path())
 }
 
 /// Refuses a file that is cut or in use. Returns whether it keeps a write-ahead log.

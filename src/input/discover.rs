@@ -32,10 +32,19 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
     let mut finder = Finder::default();
     let mut seen = HashSet::new();
     for input in inputs {
+        let first = finder.found.items.len();
         let archives = finder.admit(Listing::of_input(input, &mut seen));
+        let beside_archives = first..finder.found.items.len();
         // Inflating is most of the cost of an archive, and each is a single stream.
         for inside in archives.par_iter().map(search_outer_archive).collect::<Vec<_>>() {
             finder.absorb(inside);
+        }
+        // Archives are opened only where no original lies beside them, so those files were made from these.
+        let Discovery { items, skipped, .. } = &mut finder.found;
+        if items[beside_archives.end..].iter().any(Item::is_original) {
+            let derived =
+                items.extract_if(beside_archives, |item| item.claim.maker != Maker::Profiler);
+            skipped.extend(derived.map(|item| Skipped::derived(&item.path)));
         }
     }
     let Finder { mut found, foreign } = finder;
@@ -69,32 +78,49 @@ pub fn discover(inputs: &[PathBuf]) -> Result<Discovery> {
     Ok(found)
 }
 
+/// One input, as it is dealt out to a shard.
+struct Dealt<'a> {
+    path: &'a Path,
+    /// Its place among the items; `None` for one that cannot be read.
+    item: Option<usize>,
+    size: u64,
+}
+
 impl Discovery {
     /// Deals the inputs out in turn, and keeps one shard's. One that cannot be read has its turn too,
-    /// so that mending it moves no other. Returns a digest of all the inputs' names.
-    pub fn keep_shard(&mut self, shard: Shard) -> u32 {
-        let readable = self.items.iter().map(|item| (item.path.as_path(), true));
-        let failed =
-            self.failures.iter().map(|error| (error.path().unwrap_or(Path::new("")), false));
-        let mut all: Vec<(&Path, bool)> = readable.chain(failed).collect();
-        all.sort_by(|a, b| natural_order(a.0, b.0));
+    /// so that mending it moves no other. Returns the digest that `are_same_inputs` compares.
+    pub fn keep_shard(&mut self, shard: Shard) -> String {
+        let mut all: Vec<Dealt> = Vec::new();
+        for (place, item) in self.items.iter().enumerate() {
+            all.push(Dealt { path: &item.path, item: Some(place), size: item.blobs[0].size() });
+        }
+        for path in self.failures.iter().filter_map(Error::path) {
+            all.push(Dealt { path, item: None, size: 0 });
+        }
+        all.sort_by(|a, b| natural_order(a.path, b.path));
 
-        let mut digest = crc32fast::Hasher::new();
-        let mut is_own = Vec::new();
+        let mut digests: [crc32fast::Hasher; 3] = Default::default();
+        let mut own_items = HashSet::new();
         let mut own_failures = HashSet::new();
-        for (turn, (path, is_readable)) in (0..shard.count).cycle().zip(all) {
-            // Machines may mount one folder in different places.
-            digest.update(lower_case_name(path).as_bytes());
-            if is_readable {
-                is_own.push(turn == shard.index);
-            } else if turn == shard.index {
-                own_failures.insert(path.to_owned());
+        for (turn, Dealt { path, item, size }) in (0..shard.count).cycle().zip(all) {
+            let folder = folder_of(path).canonicalize().unwrap_or(folder_of(path).to_owned());
+            digests[0].update(lower_case_name(path).as_bytes());
+            digests[1].update(folder.as_os_str().as_encoded_bytes());
+            digests[2].update(&size.to_le_bytes());
+            if turn == shard.index {
+                match item {
+                    Some(place) => own_items.insert(place),
+                    None => own_failures.insert(path.to_owned()),
+                };
             }
         }
-        let mut is_own = is_own.into_iter();
-        self.items.retain(|_| is_own.next() == Some(true));
-        self.failures.retain(|error| own_failures.contains(error.path().unwrap_or(Path::new(""))));
-        digest.finalize()
+        for (place, item) in std::mem::take(&mut self.items).into_iter().enumerate() {
+            if own_items.contains(&place) {
+                self.items.push(item);
+            }
+        }
+        self.failures.retain(|error| error.path().is_none_or(|path| own_failures.contains(path)));
+        digests.map(|digest| format!("{:08x}", digest.finalize())).join(" ")
     }
 
     /// All files that were meant as inputs, readable or not.

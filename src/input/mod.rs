@@ -75,7 +75,7 @@ trait Adapter: Sync {
         &[]
     }
 
-    /// That of each profiler whose files it reads.
+    /// The advice on recording, for each profiler whose files this adapter reads.
     fn advice(&self) -> Vec<&'static Advice>;
 
     /// Sees all claimed files at once, to group them, to number them or to skip some.
@@ -178,7 +178,7 @@ impl Item {
 
     pub fn read(&self, options: &ReadOptions) -> Result<Vec<Trace>> {
         let mut traces = self.adapter.read(self, options).in_file(&self.path)?;
-        // The name of a file with several processes is no one's own.
+        // If a file holds several processes, a rank in its name cannot be given to any one of them.
         let has_one_process =
             traces.iter().all(|trace| trace.source.worker == traces[0].source.worker);
         let has_several = traces.len() > 1;
@@ -222,11 +222,13 @@ impl Item {
         }
     }
 
-    /// It depends on no other input, so that shards agree on it.
+    /// A source's name in an export. It depends on no other input, so that shards agree on it.
     fn key(&self, position: Option<usize>) -> String {
         let mut key = self.path.to_string_lossy().into_owned();
         // The ranks of a dump all have its folder as their path.
-        if let Some(rank) = self.claim.rank.filter(|_| self.blobs[0].path != self.path) {
+        if let Some(rank) = self.claim.rank
+            && self.blobs[0].path != self.path
+        {
             key += &format!("#{rank}");
         }
         if let Some(position) = position {

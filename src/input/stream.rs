@@ -54,12 +54,15 @@ impl Stream {
         self.exhausted && self.peeked.position() == self.peeked.get_ref().len() as u64
     }
 
-    /// The first `length` bytes, which later reads still deliver.
+    /// The first `length` bytes, which later reads still deliver. It comes before any of those.
     pub fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
-        let mut head = Vec::new();
-        self.append(&mut head, length)?;
+        assert_eq!(self.peeked.position(), 0, "the stream has been read from");
+        let mut head = std::mem::take(self.peeked.get_mut());
+        let lacking = length.saturating_sub(head.len());
+        self.append(&mut head, lacking)?;
+        let shown = length.min(head.len());
         self.peeked = Cursor::new(head);
-        Ok(self.peeked.get_ref())
+        Ok(&self.peeked.get_ref()[..shown])
     }
 
     /// Adds `length` bytes to `buffer`, or all that are left.

@@ -21,7 +21,7 @@ pub static TORCH_ADVICE: Advice = Advice {
     steps: "no steps: give the profiler a schedule and call its step(), or pass Options::step_marker or Options::graph_launches",
     modules: "no module calls: record with with_stack=True (in vLLM: torch_profiler_with_stack)",
     shapes: "no shapes: record with record_shapes=True to see the operators' arguments",
-    collectives: "no collectives: record NCCL's kernels with ProfilerActivity.CUDA, or NPKit's ring or tree events",
+    collectives: "no collectives: if the job has any, record the device's activity, such as ProfilerActivity.CUDA",
     sizes: "some sizes were not recorded: they need a PyTorch of 2024 or later, and record_shapes=True",
 };
 

@@ -1,4 +1,4 @@
-//! The one way to make a [`Trace`]. Adapters add tracks; the builder sorts, links and checks.
+//! Makes a [`Trace`] from what a profiler recorded. Adapters add tracks; the builder sorts, links and checks.
 
 use rayon::prelude::*;
 

@@ -168,7 +168,9 @@ impl Diagnostics {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.iter().for_each(|(problem, found)| self.add(problem, found));
+        for (problem, found) in other.iter() {
+            self.add(problem, found);
+        }
     }
 
     pub fn get(&self, problem: Problem) -> Option<Diagnostic> {

@@ -90,6 +90,15 @@ impl fmt::Display for Shard {
     }
 }
 
+/// Compares two shards' digests of their inputs, each of which reads `NAMES FOLDERS SIZES`.
+///
+/// Most jobs have the same file names, so those are not enough. But machines may mount a folder in
+/// different places, and a damaged file may be mended between two shards, so one of the others will do.
+pub(crate) fn are_same_inputs(first: &str, second: &str) -> bool {
+    let agree = |part: usize| first.split(' ').nth(part) == second.split(' ').nth(part);
+    agree(0) && (agree(1) || agree(2))
+}
+
 /// The column `details` of the table of sources.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StoredSource {

@@ -113,7 +113,8 @@ fn inside(container: &[u8], open: u8) -> &[u8] {
 /// Splits off the first value and the separator after it.
 #[inline(always)]
 fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (mut at, mut depth) = (0, 0usize);
+    let mut at = 0;
+    let mut depth = 0usize;
     while let Some(&byte) = rest.get(at) {
         match byte {
             b'"' => at += string_length(&rest[at..]) - 1,

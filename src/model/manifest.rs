@@ -163,7 +163,7 @@ impl Manifest {
                 groups: source.groups,
                 format: "tracebraid".into(),
                 advice: source.profiler.as_deref().and_then(advice_of).unwrap_or_default(),
-                rank: source.rank.filter(|_| !is_default),
+                rank: if is_default { None } else { source.rank },
                 rank_origin: source.rank_from,
                 world_size: source.world_size,
                 host: source.host,

@@ -149,7 +149,9 @@ impl Summary {
         self.source.offset += by;
         self.extent = self.extent.shifted(by);
         self.whole_micros &= by.get() % 1000 == 0;
-        self.steps.iter_mut().for_each(|step| step.shift(by));
+        for step in self.steps.iter_mut() {
+            step.shift(by);
+        }
         for call in &mut self.collectives {
             call.time = call.time.shifted(by);
             call.launched = call.launched.map(|time| time + by);

@@ -83,7 +83,8 @@ impl Nanos {
         if self.get() < 0 {
             out.push(b'-');
         }
-        let (whole, rest) = (self.get().unsigned_abs() / 1000, self.get().unsigned_abs() % 1000);
+        let whole = self.get().unsigned_abs() / 1000;
+        let rest = self.get().unsigned_abs() % 1000;
         out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
         if rest != 0 {
             let digit = |value: u64| b'0' + (value % 10) as u8;
@@ -94,7 +95,8 @@ impl Nanos {
     /// To three digits, for an estimate in a sentence.
     pub fn rounded(self) -> String {
         let (value, unit) = match self.get().unsigned_abs() {
-            0..999_500 => (self.as_micros(), "us"),
+            0 => return "0".into(),
+            1..999_500 => (self.as_micros(), "us"),
             999_500..999_500_000 => (self.as_millis(), "ms"),
             _ => (self.as_millis() / 1e3, "s"),
         };

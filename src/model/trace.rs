@@ -133,7 +133,9 @@ impl Trace {
 
     pub fn shift_slices(&mut self, by: Nanos) {
         if by != Nanos::ZERO {
-            self.slices_mut().for_each(|slice| slice.start += by);
+            for slice in self.slices_mut() {
+                slice.start += by;
+            }
         }
     }
 
@@ -141,23 +143,30 @@ impl Trace {
     pub fn retain(&mut self, mut keep: impl FnMut(SliceId, &Slice) -> bool) {
         let mut moved: Vec<Vec<Option<u32>>> = Vec::new();
         for (number, track) in self.tracks.iter_mut().enumerate() {
-            let (mut indexes, mut kept) = (Vec::with_capacity(track.slices.len()), 0);
+            let mut indexes = Vec::with_capacity(track.slices.len());
+            let mut kept = 0;
             track.slices.retain(|slice| {
                 let stays = keep(SliceId::new(number, indexes.len()), slice);
-                indexes.push(stays.then_some(kept));
-                kept += u32::from(stays);
+                if stays {
+                    indexes.push(Some(kept));
+                    kept += 1;
+                } else {
+                    indexes.push(None);
+                }
                 stays
             });
             moved.push(indexes);
         }
+        // Points an id at its slice's new place, and says whether the slice is still there.
         let follow = |id: &mut SliceId| {
-            moved[id.track()][id.index()]
-                .map(|index| *id = SliceId::new(id.track(), index as usize))
+            let Some(index) = moved[id.track()][id.index()] else { return false };
+            *id = SliceId::new(id.track(), index as usize);
+            true
         };
         for flows in [&mut self.launches, &mut self.flows] {
-            flows.retain_mut(|flow| follow(&mut flow.from).and(follow(&mut flow.to)).is_some());
+            flows.retain_mut(|flow| follow(&mut flow.from) && follow(&mut flow.to));
         }
-        self.anchors.retain_mut(|anchor| follow(&mut anchor.slice).is_some());
+        self.anchors.retain_mut(|anchor| follow(&mut anchor.slice));
     }
 
     pub fn anchors_on(&self, slice: SliceId) -> &[Anchor] {

@@ -47,7 +47,9 @@ impl Batch {
     ) -> Result<Self> {
         let Discovery { items, skipped, failures } = input::discover(inputs)?;
         let mut grouped: IndexMap<PathBuf, Vec<Item>> = IndexMap::new();
-        items.into_iter().for_each(|item| grouped.entry(item.unit.clone()).or_default().push(item));
+        for item in items.into_iter() {
+            grouped.entry(item.unit.clone()).or_default().push(item);
+        }
         let extension = format!("{}{}", writing.format.extension(), if gzip { ".gz" } else { "" });
         let unit = |(input, items): (PathBuf, Vec<Item>)| Unit {
             output: folder.join(output_name(&input, &items[0].root, &extension)),
@@ -189,30 +191,30 @@ impl Unit {
 
 /// The input's path below `root`, with the output's extension in place of its own.
 fn output_name(input: &Path, root: &Path, extension: &str) -> PathBuf {
-    let own_name = || {
-        input
-            .canonicalize()
-            .ok()
-            .and_then(|path| Some(PathBuf::from(path.file_name()?)))
-            .unwrap_or("trace".into())
-    };
-    let mut name = match input.strip_prefix(root).ok().or(input.file_name().map(Path::new)) {
-        _ if input == Path::new("-") => "stdin".into(),
-        Some(relative) if relative.file_name().is_some() => relative.to_owned(),
-        _ => own_name(),
-    };
-    for known in [
-        &["gz", "zst", "xz"][..],
-        &["json", "jsonl", "sqlite", "db", "csv"],
-        &["perfetto", "chrome"],
-    ] {
-        if !input.is_dir()
-            && name
-                .extension()
-                .is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
-        {
-            name.set_extension("");
+    const ENDINGS: [&[&str]; 3] =
+        [&["gz", "zst", "xz"], &["json", "jsonl", "sqlite", "db", "csv"], &["perfetto", "chrome"]];
+    let mut name = name_below(input, root);
+    if !input.is_dir() {
+        for endings in ENDINGS {
+            let own = name.extension().unwrap_or_default();
+            if endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)) {
+                name.set_extension("");
+            }
         }
     }
     name.with_added_extension(extension)
+}
+
+fn name_below(input: &Path, root: &Path) -> PathBuf {
+    if input == Path::new("-") {
+        return "stdin".into();
+    }
+    if let Some(relative) = input.strip_prefix(root).ok().or(input.file_name().map(Path::new))
+        && relative.file_name().is_some()
+    {
+        return relative.to_owned();
+    }
+    // The input is the root itself, or a path such as `.`.
+    let real = input.canonicalize().unwrap_or_default();
+    real.file_name().map_or("trace".into(), PathBuf::from)
 }

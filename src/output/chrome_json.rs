@@ -186,7 +186,8 @@ impl Encoder for ChromeJson {
     }
 
     fn encode(&self, trace: &Trace, plan: &Plan, piece: &Piece, out: &mut Vec<u8>) {
-        let (track, place) = (&trace.tracks[piece.track], &plan.places[piece.track]);
+        let track = &trace.tracks[piece.track];
+        let place = &plan.places[piece.track];
         for (index, ends) in plan.arrows.on(piece) {
             let slice = &track.slices[index];
             let time = slice.start - self.header.origin;

@@ -3,67 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use tempfile::{TempDir, TempPath};
 
 use crate::error::{InFile, Result};
-
-/// The temporary files in use. Dropping an entry removes its file.
-static UNFINISHED: Mutex<Vec<TempPath>> = Mutex::new(Vec::new());
-
-fn unfinished() -> MutexGuard<'static, Vec<TempPath>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The same for the folders in which exports are put together.
-static UNFINISHED_FOLDERS: Mutex<Vec<TempDir>> = Mutex::new(Vec::new());
-
-fn unfinished_folders() -> MutexGuard<'static, Vec<TempDir>> {
-    UNFINISHED_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// For a process that is about to die: no file can be begun or finished after this.
-pub fn remove_unfinished_files() {
-    let mut files = unfinished();
-    files.clear();
-    std::mem::forget(files);
-    let mut folders = unfinished_folders();
-    folders.clear();
-    std::mem::forget(folders);
-}
-
-/// A hidden folder that goes when this is dropped, or when a signal ends the process.
-pub struct UnfinishedFolder(PathBuf);
-
-impl UnfinishedFolder {
-    /// Missing folders are made.
-    pub fn inside(parent: &Path) -> io::Result<Self> {
-        fs::create_dir_all(parent)?;
-        let mut folders = unfinished_folders();
-        let folder =
-            tempfile::Builder::new().prefix(".tracebraid-").suffix(".tmp").tempdir_in(parent)?;
-        let path = folder.path().to_owned();
-        folders.push(folder);
-        Ok(Self(path))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    /// A signal waits until `work` is done.
-    pub fn uninterrupted<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _folders = unfinished_folders();
-        work()
-    }
-}
-
-impl Drop for UnfinishedFolder {
-    fn drop(&mut self) {
-        unfinished_folders().retain(|folder| folder.path() != self.0);
-    }
-}
+use crate::temporary::{PREFIX, unfinished_files};
 
 pub struct OutputFile {
     writer: Box<dyn Write + Send>,
@@ -91,8 +33,8 @@ impl OutputFile {
         let folder = target.parent().unwrap_or(&target);
         fs::create_dir_all(folder).in_file(path)?;
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".tracebraid-").suffix(".tmp");
-        let mut files = unfinished();
+        builder.prefix(PREFIX).suffix(".tmp");
+        let mut files = unfinished_files();
         let (file, temporary) =
             builder.make_in(folder, |name| File::create_new(name)).in_file(path)?.into_parts();
         // This comes before the first byte, so that a private file's content is never readable.
@@ -115,7 +57,7 @@ impl OutputFile {
     pub fn commit(mut self) -> Result<()> {
         self.writer.flush().in_file(&self.path)?;
         let Some((temporary, target)) = self.rename.take() else { return Ok(()) };
-        let mut files = unfinished();
+        let mut files = unfinished_files();
         let renamed = files
             .extract_if(.., |file| **file == *temporary)
             .try_for_each(|file| file.persist(&target));
@@ -156,7 +98,7 @@ fn follow_links(path: &Path) -> io::Result<Destination> {
 impl Drop for OutputFile {
     fn drop(&mut self) {
         if let Some((temporary, _)) = &self.rename {
-            unfinished().retain(|file| **file != **temporary);
+            unfinished_files().retain(|file| **file != **temporary);
         }
     }
 }

@@ -105,11 +105,9 @@ impl Frame {
         }
         for window in &header.windows {
             let tid = tid_of(window.row);
-            let (name, start, length) = (
-                window.name(),
-                (window.time.start - header.origin).micros_text(),
-                window.time.length().micros_text(),
-            );
+            let name = window.name();
+            let start = (window.time.start - header.origin).micros_text();
+            let length = window.time.length().micros_text();
             let args = window.args().map(|args| format!(r#","args":{args}"#)).unwrap_or_default();
             let event = format!(
                 r#"{{"ph":"X","cat":"{STEP_CATEGORY}","name":"{name}","pid":{pid},"tid":{tid},"ts":{start},"dur":{length}{args}}}"#
@@ -210,5 +208,7 @@ pub fn write_length(slice: &Slice, out: &mut Vec<u8>) {
 pub fn name_flows(trace: &mut Trace) {
     let fallback = trace.strings.intern("flow");
     let names = trace.flows.iter_mut().flat_map(|flow| [&mut flow.name, &mut flow.category]);
-    names.filter(|name| **name == Symbol::EMPTY).for_each(|name| *name = fallback);
+    for name in names.filter(|name| **name == Symbol::EMPTY) {
+        *name = fallback;
+    }
 }

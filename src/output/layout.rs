@@ -89,7 +89,8 @@ fn assign_lanes(
         aside: aside.next_if_eq(&index).is_some(),
     };
     lanes::assign(&track.slices, needs).ok_or_else(|| {
-        let (name, limit) = (row_name(track), limits::LANES);
+        let name = row_name(track);
+let limit = limits::LANES;
         let message = format!("the slices of {name} overlap so much that they need more than the limit of {limit} lanes");
         Error::limit(message + "; Format::ChromeJson needs none").in_file(&trace.source.path)
     })

@@ -22,11 +22,11 @@ mod sink;
 mod timeline;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use chrome_json::ChromeJson;
 pub use cut::Cut;
-pub use file::{OutputFile, remove_unfinished_files};
+pub use file::OutputFile;
 pub use layout::{Layout, Row};
 pub use perfetto_json::PerfettoJson;
 pub use pftrace::Pftrace;
@@ -124,4 +124,13 @@ pub trait Encoder: Send + Sync {
     fn encode(&self, trace: &Trace, plan: &Self::Plan, piece: &Piece, out: &mut Vec<u8>);
 
     fn ending(&self) -> &'static [u8];
+}
+
+/// Writes a small file whole or not at all, compressed if its name says so.
+pub fn save(path: &Path, bytes: &[u8], inputs: &[PathBuf], force: bool) -> Result<()> {
+    guard::refuse_input(path, inputs)?;
+    guard::refuse_recording(path, force)?;
+    let mut sink = Sink::new(OutputFile::create(path)?)?;
+    sink.write(bytes)?;
+    sink.finish()?.commit()
 }

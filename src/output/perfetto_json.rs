@@ -48,7 +48,8 @@ fn bind(trace: &Trace, arrows: &Arrows) -> Vec<Option<u32>> {
     for ends in by_slice().filter(|ends| ends.iter().all(|end| !end.is_head)) {
         for end in ends {
             let flow = arrows::flow(trace, end.arrow);
-            let (from, to) = (&trace[flow.from], &trace[flow.to]);
+            let from = &trace[flow.from];
+            let to = &trace[flow.to];
             let can_bind =
                 from.start < to.start && from.shape == Shape::Span && to.shape == Shape::Span;
             bindings[end.arrow as usize] = can_bind.then_some(ends[0].arrow);
@@ -142,13 +143,12 @@ impl Encoder for PerfettoJson {
     }
 
     fn encode(&self, trace: &Trace, plan: &Plan, piece: &Piece, out: &mut Vec<u8>) {
-        let (slices, lanes) = (&trace.tracks[piece.track].slices, &plan.layout.lanes[piece.track]);
+        let slices = &trace.tracks[piece.track].slices;
+        let lanes = &plan.layout.lanes[piece.track];
         for (index, ends) in plan.arrows.on(piece) {
             let slice = &slices[index];
-            let (place, time) = (
-                &plan.places[piece.track][usize::from(lanes[index])],
-                slice.start - self.header.origin,
-            );
+            let place = &plan.places[piece.track][usize::from(lanes[index])];
+            let time = slice.start - self.header.origin;
             let names = (slice.category, slice.name);
             match slice.shape {
                 Shape::Span => {

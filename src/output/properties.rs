@@ -116,7 +116,8 @@ proptest! {
     #[test]
     fn a_trace_survives_writing_and_reading(spans in spans(), pretty in any::<bool>()) {
         let folder = tempfile::tempdir().unwrap();
-        let (input, output) = (folder.path().join("in.json"), folder.path().join("out.json.gz"));
+        let input = folder.path().join("in.json");
+let output = folder.path().join("out.json.gz");
         std::fs::write(&input, document(&spans, pretty)).unwrap();
         let dataset = load(&input, None, None).unwrap();
         prop_assert_eq!(dataset.sources[0].diagnostics.damage(), None);
@@ -138,10 +139,11 @@ proptest! {
         threads in 2..5usize,
     ) {
         let folder = tempfile::tempdir().unwrap();
-        let (input, output) = (folder.path().join("in.json"), folder.path().join("out"));
+        let input = folder.path().join("in.json");
+let output = folder.path().join("out");
         // The padding takes the events past the first read, into the blocks that chunk size decides.
         let mut text = document(&spans, pretty).into_bytes();
-        damage.iter().for_each(|(place, byte)| *place.get_mut(&mut text[40..]) = *byte);
+        for (place, byte) in damage.iter() { *place.get_mut(&mut text[40..]) = *byte; }
         text.splice(1..1, std::iter::repeat_n(b' ', 65_400));
         std::fs::write(&input, text).unwrap();
         let run = |format, threads, chunk_bytes, held_bytes| {
@@ -166,7 +168,8 @@ proptest! {
     fn a_cut_at_any_byte_keeps_exactly_the_whole_events(mut spans in spans(), pretty in any::<bool>()) {
         spans.truncate(4);
         let folder = tempfile::tempdir().unwrap();
-        let (input, text) = (folder.path().join("in.json"), document(&spans, pretty));
+        let input = folder.path().join("in.json");
+let text = document(&spans, pretty);
         let end_of = |count: usize| document(&spans[..count], pretty).rfind("\n], ").unwrap();
         for cut in 0..text.len() {
             std::fs::write(&input, &text.as_bytes()[..cut]).unwrap();

@@ -64,7 +64,8 @@ impl Sink {
         pieces: &[T],
         encode: impl Fn(&T, &mut Vec<u8>) + Sync,
     ) -> Result<()> {
-        let (codec, batch) = (self.codec, (4 * rayon::current_num_threads()).min(32));
+        let codec = self.codec;
+        let batch = (4 * rayon::current_num_threads()).min(32);
         let [mut ready, mut filling] = std::mem::take(&mut self.spare);
         let mut count = 0;
         for pieces in pieces.chunks(batch).chain([&[][..]]) {

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::model::Notice;
 use crate::model::export::Shard;
 use crate::output::export::{self, EventBatches};
-use crate::output::{OutputFile, Sink, guard, write_timeline};
+use crate::output::{self, write_timeline};
 use crate::render;
 use table::Table;
 use work::{in_python_terms, run};
@@ -110,8 +110,10 @@ impl Dataset {
     }
 
     fn diff(&self, py: Python, after: &Self, graph_captures: Vec<PathBuf>) -> PyResult<Answer> {
-        let after = after.sources.clone();
-        self.ask(py, move |before| {
+        let [before, after] = [self, after].map(|side| side.sources.clone());
+        run(py, self.threads, move |observer| {
+            let before = before.observed_by(observer.clone());
+            let after = after.observed_by(observer);
             let query = diff::DiffQuery { captures: options::captures(&graph_captures)? };
             diff::run(&before, &after, &query).map(Answer::of)
         })
@@ -149,12 +151,8 @@ impl Dataset {
                 &sources,
                 in_python_terms,
             )?;
-            if let Some(output) = output {
-                guard::refuse_input(&output, &sources.intake.files)?;
-                guard::refuse_recording(&output, force)?;
-                let mut sink = Sink::new(OutputFile::create(&output)?)?;
-                sink.write(page.as_bytes())?;
-                sink.finish()?.commit()?;
+            if let Some(path) = output {
+                output::save(&path, page.as_bytes(), &sources.intake.files, force)?;
             }
             Ok(page)
         })

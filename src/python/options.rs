@@ -175,6 +175,13 @@ pub struct Ops {
 
 impl Ops {
     pub fn query(self) -> Result<OpsQuery> {
+        if [self.peak_tflops, self.peak_gb_per_s]
+            .into_iter()
+            .flatten()
+            .any(|peak| peak.is_nan() || peak <= 0.0)
+        {
+            return Err(Error::request("a peak must be above 0"));
+        }
         Ok(OpsQuery {
             group_by: choose::<ByFlag>("by", &self.by)?.into(),
             sort_by: choose::<SortFlag>("sort", &self.sort)?.into(),

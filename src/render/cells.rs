@@ -15,7 +15,6 @@ fn cell(value: &Value, column_type: ColumnType) -> String {
         (Value::Text(text), _) => printable(text).into_owned(),
         (&Value::Integer(bytes), ColumnType::Bytes) => size(bytes),
         (Value::Integer(number), _) => number.to_string(),
-        (Value::Nanoseconds(0), _) => "0".into(),
         (&Value::Nanoseconds(time), _) => Nanos::new(time).rounded().to_string(),
         (&Value::Real(share), ColumnType::Share) => percent(share),
         (&Value::Real(gb_per_s), ColumnType::Rate) => rate(Some(gb_per_s)),

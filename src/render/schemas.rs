@@ -74,7 +74,8 @@ fn schemas_match_the_types() {
         ),
         ("script-json", script),
     ] {
-        let (path, text) = (format!("schemas/{name}.schema.json"), format!("{schema:#}\n"));
+        let path = format!("schemas/{name}.schema.json");
+        let text = format!("{schema:#}\n");
         if std::env::var_os("UPDATE_SCHEMAS").is_some() {
             std::fs::write(&path, &text).unwrap();
         }

@@ -15,17 +15,21 @@ use crate::text::{counted, percent, word, words};
 const LISTED_SHARE: f64 = 0.001;
 
 pub fn causes(result: &WhyResult, run: &RunAnswer) -> Table {
-    Table::of("Causes, for one step", result.causes.iter().filter(|cause| cause.run == run.run))
-        .with("rank", |cause| cause.rank)
-        .with("where", |cause| word(cause.place))
-        .with("steps", |cause| NumberSet::of(cause.steps.iter().copied()).to_string())
-        .with("cost", |cause| cause.cost_us)
-        .with("takes", |cause| cause.own_us)
-        .with("typical", |cause| cause.typical_us)
-        .with("what", |cause| &*cause.name)
-        .finish()
+    Table::of(
+        "Causes; cost is what a step would gain if the work took its typical time",
+        result.causes.iter().filter(|cause| cause.run == run.run),
+    )
+    .with("rank", |cause| cause.rank)
+    .with("where", |cause| word(cause.place))
+    .with("steps", |cause| NumberSet::of(cause.steps.iter().copied()).to_string())
+    .with("cost", |cause| cause.cost_us)
+    .with("takes", |cause| cause.own_us)
+    .with("typical", |cause| cause.typical_us)
+    .with("what", |cause| &*cause.name)
+    .finish()
 }
 
+/// It has no rows if the path cannot be trusted.
 pub fn path(result: &WhyResult, run: &RunAnswer) -> Table {
     let mut by_rank: BTreeMap<(SegmentKind, Option<u32>), Nanos> = BTreeMap::new();
     for step in result.steps.iter().filter(|step| step.run == run.run && step.is_compared) {
@@ -39,8 +43,8 @@ pub fn path(result: &WhyResult, run: &RunAnswer) -> Table {
     };
     let has_ranks =
         by_rank.keys().any(|key| by_rank.keys().next().is_some_and(|first| first.1 != key.1));
-    let listed = run.path.iter().filter(|part| part.share >= LISTED_SHARE);
-    Table::of("Critical path, for one step", listed)
+    let listed = run.path.iter().filter(|part| part.share >= LISTED_SHARE && !run.hides_waits);
+    Table::of("Critical path of the mean step", listed)
         .with("kind", |part| words(part.kind))
         .with("time", |part| part.time_us)
         .with("share", |part| Share(part.share))
@@ -65,17 +69,18 @@ pub fn idle(result: &WhyResult, run: &RunAnswer) -> Table {
     rows.sort_by_key(|(_, time, _)| -*time);
     let span: Nanos = gpus.iter().map(|gpu| gpu.span_us).sum();
     let idle: Nanos = gpus.iter().map(|gpu| gpu.idle_us).sum();
-    let title = match gpus.len() {
-        1 => format!(
-            "The GPU is idle {} of the time; over the whole trace",
-            percent(idle.share_of(span))
-        ),
-        count => format!(
-            "The {} are idle {} of the time; for each, over the whole trace",
-            counted(count, "GPU"),
-            percent(idle.share_of(span))
-        ),
+    let missing: Nanos = gpus.iter().map(|gpu| gpu.missing_kernels_us).sum();
+    let subject = if gpus.len() == 1 {
+        "The GPU is".into()
+    } else {
+        format!("The {} are", counted(gpus.len(), "GPU"))
     };
+    let mut title = format!("{subject} idle {} of the time", percent(idle.share_of(span)));
+    if missing.share_of(span) >= LISTED_SHARE {
+        title += &format!(", and kernels are missing for {}", percent(missing.share_of(span)));
+    }
+    title +=
+        if gpus.len() == 1 { "; over the whole trace" } else { "; for each, over the whole trace" };
     Table::of(title, &rows)
         .with("reason", |(reason, ..)| words(reason))
         .with("time", |(_, time, _)| time.times(1.0 / gpus.len() as f64))

@@ -99,3 +99,16 @@ fn known_files_that_are_no_input_say_what_to_do() {
         scratch.fails(&format!("steps {name}"), advice);
     }
 }
+
+#[test]
+fn an_archive_can_come_through_a_pipe_and_is_not_doubled_by_a_merge_beside_it() {
+    let scratch = Scratch::new();
+    let expected = scratch.ok("why examples/gpu-job/slow").stdout;
+    scratch.must(
+        "mkdir job; tar -czhf job/a.tgz -C examples/gpu-job slow; gzip -dc job/a.tgz > a.tar",
+    );
+    scratch.ok("merge job -o job/merged.json");
+    for input in ["- < job/a.tgz", "- < a.tar", "job"] {
+        assert_eq!(scratch.ok(&format!("why {input}")).stdout, expected, "{input}");
+    }
+}

@@ -157,3 +157,29 @@ fn the_pinned_export_of_version_1_opens_whole_and_its_columns_stay() {
         ["data/export-1", "today"].map(|export| events(&scratch, export)[0].schema());
     assert!(today.fields().starts_with(pinned.fields()));
 }
+
+#[test]
+fn shards_of_two_jobs_never_mix_but_a_job_may_be_mounted_elsewhere() {
+    let scratch = Scratch::new();
+    scratch.must("cp -rL examples/gpu-job/slow elsewhere");
+    scratch.ok("export examples/gpu-job/slow -o out --shard 0/2");
+    scratch.ok("export examples/gpu-job/fixed -o out --shard 1/2");
+    scratch.fails("info out", "are not of one export");
+    scratch.ok("export elsewhere -o out --shard 1/2");
+    assert_eq!(list(&scratch.json("info out")["sources"]).len(), 4);
+    scratch
+        .fails("report out --force -o out/sources/tracebraid-0-of-2.parquet", "never overwritten");
+}
+
+#[test]
+fn shards_that_are_settled_beside_their_inputs_keep_their_events() {
+    let scratch = Scratch::new();
+    for name in ["a", "b", "c"] {
+        scratch.write(
+            format!("job/{name}.json"),
+            json!({"traceEvents": [kernel(name, 1, 0, 5)]}).to_string(),
+        );
+    }
+    scratch.must("for shard in 0/2 1/2; do tracebraid export job -o ./job --shard $shard; done; rm job/*.json");
+    assert_eq!(column(list(&scratch.json("info job")["sources"]), "rank"), json!([0, 1, 2]));
+}

@@ -60,7 +60,8 @@ fn a_peer_is_a_place_in_the_group_and_a_batch_has_the_state_of_its_end() {
     write_dump(&scratch, 0, &[entry("recv 0<-1", 1, "scheduled")]);
     write_dump(&scratch, 2, &[entry("recv 1<-2", 1, "scheduled")]);
     write_dump(&scratch, 4, &[entry("send 2->1", 1, "scheduled"), closing]);
-    assert_eq!(roots(&scratch, "job"), json!([[4, "never_called"]]));
+    // Rank 4's send is finished, so it is rank 2's receive that is stuck.
+assert_eq!(roots(&scratch, "job"), json!([[2, "device_stopped"]]));
     scratch.must("rm job/rank_4.json");
     assert_eq!(roots(&scratch, "job"), json!([[4, "no_dump"]]));
 }
@@ -94,4 +95,36 @@ fn bad_dumps_are_named() {
     scratch.fails("hang examples/hangs", "are both of rank 0");
     scratch.fails("hang examples/kineto", "no dump of the flight recorder was found");
     scratch.fails("steps examples/hangs/healthy", "read it with `hang`");
+}
+
+#[test]
+fn a_peer_that_finished_its_half_is_told_from_one_that_never_began_it() {
+    let scratch = Scratch::new();
+    let sent = entry("send 1->0", 0, "completed");
+    let waiting = entry("recv 0<-1", 0, "scheduled");
+    write_dump(&scratch, 2, std::slice::from_ref(&sent));
+    write_dump(&scratch, 0, std::slice::from_ref(&waiting));
+    assert_eq!(roots(&scratch, "job"), json!([[0, "device_stopped"]]));
+
+    write_dump(&scratch, 0, &[entry("recv 0<-1", 0, "completed"), waiting]);
+    assert_eq!(roots(&scratch, "job"), json!([[2, "never_called"]]));
+    assert!(!scratch.ok("hang job").stdout.contains("suspicion"));
+
+    write_dump(&scratch, 2, &[with(sent, json!({"record_id": 5000}))]);
+    assert_contains(&scratch.ok("hang job").stdout, "That is only a suspicion");
+}
+
+#[test]
+fn entries_that_share_a_number_are_one_place_to_wait() {
+    let scratch = Scratch::new();
+    for rank in [0, 2, 4] {
+        write_dump(
+            &scratch,
+            rank,
+            &[entry("all_reduce", 1, "scheduled"), entry("all_reduce", 1, "scheduled")],
+        );
+    }
+    assert_eq!(roots(&scratch, "job"), json!([]));
+    scratch.must("tar -cf job.tar job");
+    scratch.fails("hang job.tar -o job.tar --force", "never overwritten");
 }

@@ -165,3 +165,26 @@ fn real_files_have_their_reference_figures() {
         assert_eq!(columns([&steps["sources"][0]["gpu"]], "span_us total_us comm_us"), times);
     }
 }
+
+#[test]
+fn a_table_from_a_spreadsheet_is_read_unless_its_times_were_rounded() {
+    let scratch = Scratch::new();
+    let header = "Agent_Id;Kernel_Name;Correlation_Id;Start_Timestamp;End_Timestamp";
+    scratch.write("whole.csv", format!("{header}\n2; gemm ;1;5000;9000\n"));
+    let kernels = &scratch.json("steps whole.csv")["sources"][0]["top_kernels"];
+    assert_eq!(columns(list(kernels), "name time_us"), json!([["gemm", 4]]));
+    scratch.write("rounded.csv", format!("{header}\n2;gemm;1;6,3E+13;6,3E+13\n"));
+    scratch.fails("steps rounded.csv", "line 2: the times are not whole nanoseconds");
+}
+
+#[test]
+fn one_compressed_table_stands_for_its_compressed_siblings() {
+    let scratch = Scratch::new();
+    write_csv(&scratch);
+    let events = scratch.json("info csv")["sources"][0]["events"].clone();
+    scratch.must("gzip csv/*");
+    assert_eq!(scratch.json("info csv/908_kernel_trace.csv.gz")["sources"][0]["events"], events);
+    scratch.must("truncate -s -4 csv/908_kernel_trace.csv.gz");
+    assert_eq!(scratch.json("info csv")["sources"][0]["events"], events);
+    scratch.fails("info csv --strict", "cut");
+}

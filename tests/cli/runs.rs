@@ -127,7 +127,7 @@ fn a_file_beside_its_own_gzip_is_read_once() {
     assert_eq!(list(&scratch.json("collectives data/cases/dup")["collectives"]).len(), 40);
     assert_contains(
         &scratch.ok("steps data/cases/dup").stderr,
-        "rank0.json.gz: its copy of rank0.json",
+        "rank0.json.gz: it repeats rank0.json",
     );
 }
 

@@ -178,3 +178,16 @@ fn advice_fits_the_recorder() {
         assert!(!said.contains("record_shapes") && !said.contains("missing"), "{said}");
     }
 }
+
+#[test]
+fn a_narrow_terminal_loses_columns_and_says_so() {
+    let scratch = Scratch::new();
+    for analysis in ["info", "why", "steps", "ops", "collectives"] {
+        let text =
+            scratch.must(&format!("COLUMNS=60 tracebraid {analysis} examples/gpu-job/slow")).stdout;
+        assert!(text.lines().all(|line| line.chars().count() <= 60), "{text}");
+    }
+    let text = scratch.must("COLUMNS=60 tracebraid ops examples/gpu-job/slow").stdout;
+    assert_contains(&text, "aten::_fused_adam_");
+    assert_contains(&text, "(no room for on rank,");
+}

@@ -328,3 +328,16 @@ fn perfetto_shows_the_path_with_an_arrow_to_each_real_event() {
         assert_eq!(scratch.sql(file, errors), json!([[0]]), "{file}");
     }
 }
+
+#[test]
+fn without_host_events_a_late_stream_is_unexplained() {
+    let scratch = Scratch::new();
+    let late = with(kernel("b", 0, 9_000, 10), json!({"tid": 8}));
+    scratch.write_trace("t.json", 0, [kernel("a", 0, 0, 10), late]);
+    let result = scratch.json("why t.json");
+    assert_eq!(
+        columns(list(&result["steps"][0]["path"]), "kind time_us"),
+        json!([["unexplained", 9000], ["compute", 10]])
+    );
+    assert_contains(result["runs"][0]["findings"][0].as_str().unwrap(), "has no launches");
+}

@@ -109,8 +109,9 @@ pub fn analyse(
     let run = trace.source.run;
     let rank = trace.source.rank;
     let mut channels: IndexMap<(&str, String), Traffic> = IndexMap::new();
-    let (mut totals, mut tracks, mut chosen) =
-        (trace.strings.table(|_| Traffic::default()), Vec::new(), Vec::new());
+    let mut totals = trace.strings.table(|_| Traffic::default());
+    let mut tracks = Vec::new();
+    let mut chosen = Vec::new();
     for track in trace
         .tracks
         .iter()
@@ -141,7 +142,9 @@ pub fn analyse(
         for (name, total) in of_track {
             channels.entry((name, channel_name(row.tid))).or_default().add(total);
         }
-        tracks.extend((row.total.spans > 0).then_some(row));
+        if row.total.spans > 0 {
+            tracks.push(row);
+        }
     }
     tracks.sort_by_key(|track| track.tid);
     let series = series(chosen.iter().map(|&(_, span)| span), buckets)
@@ -189,12 +192,14 @@ pub fn analyse(
 }
 
 pub fn combine(parts: Vec<BandwidthResult>, longest: usize) -> BandwidthResult {
-    let (mut all, mut events) = (BandwidthResult::default(), BTreeMap::<String, Traffic>::new());
+    let mut all = BandwidthResult::default();
+    let mut events: BTreeMap<String, Traffic> = BTreeMap::new();
     for part in parts {
-        (all.origin_us, all.event) = (part.origin_us, part.event);
-        part.events
-            .into_iter()
-            .for_each(|EventTotal { name, total }| events.entry(name).or_default().add(total));
+        all.origin_us = part.origin_us;
+        all.event = part.event;
+        for EventTotal { name, total } in part.events {
+            events.entry(name).or_default().add(total);
+        }
         all.tracks.extend(part.tracks);
         all.longest.extend(part.longest);
         all.series.extend(part.series);
@@ -205,6 +210,14 @@ pub fn combine(parts: Vec<BandwidthResult>, longest: usize) -> BandwidthResult {
     all.longest.sort_by_key(|span| Reverse(span.time_us));
     all.longest.truncate(longest);
     all
+}
+
+/// How the spans that cover a whole bucket differ from those that cover the one before.
+#[derive(Clone, Copy, Default)]
+struct Change {
+    spans: i64,
+    /// For one bucket.
+    bytes: f64,
 }
 
 /// Spreads each span's bytes evenly over its time; returns the first bucket's start and each
@@ -223,16 +236,17 @@ fn series<'a>(
     let width = interval.get();
     let bucket = |time: Nanos| ((time - extent.start).get() / width) as usize;
     if bucket(extent.end) >= most {
-        let (length, limit) = (extent.length(), limits::SERIES_BUCKETS);
+        let length = extent.length();
+        let limit = limits::SERIES_BUCKETS;
         return Err(Error::limit(format!(
             "{length} in intervals of {interval} is more than the limit of {limit} buckets for all ranks together; raise BandwidthQuery::interval"
         )));
     }
     let mut bytes = vec![0.0; bucket(extent.end) + 1];
-    // Where spans begin and cease to cover whole buckets: the change in their number and in bytes a bucket.
-    let mut changes = vec![(0i64, 0.0); bytes.len()];
+    let mut changes = vec![Change::default(); bytes.len()];
     for span in spans {
-        let (first, last) = (bucket(span.start), bucket(last_moment(span).end));
+        let first = bucket(span.start);
+        let last = bucket(last_moment(span).end);
         if first == last {
             bytes[first] += span.key as f64;
             continue;
@@ -241,15 +255,16 @@ fn series<'a>(
         bytes[first] += per_nano * (width - (span.start - extent.start).get() % width) as f64;
         bytes[last] += per_nano * ((span.end() - extent.start).get() - last as i64 * width) as f64;
         for (index, sign) in [(first + 1, 1), (last, -1)] {
-            changes[index] =
-                (changes[index].0 + sign, changes[index].1 + sign as f64 * per_nano * width as f64);
+            changes[index].spans += sign;
+            changes[index].bytes += sign as f64 * per_nano * width as f64;
         }
     }
-    let (mut covering, mut level) = (0, 0.0);
-    for (bytes, (count, change)) in bytes.iter_mut().zip(changes) {
-        covering += count;
+    let mut covering = 0;
+    let mut level = 0.0;
+    for (bytes, change) in bytes.iter_mut().zip(changes) {
+        covering += change.spans;
         // Rounding must not leave a trickle in buckets that nothing covers.
-        level = if covering == 0 { 0.0 } else { f64::max(level + change, 0.0) };
+        level = if covering == 0 { 0.0 } else { f64::max(level + change.bytes, 0.0) };
         *bytes = (*bytes + level) / width as f64;
     }
     Ok(Some((extent.start, bytes)))

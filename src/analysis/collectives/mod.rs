@@ -26,12 +26,29 @@ pub fn run(dataset: &Dataset) -> Result<CollectivesResult> {
 }
 
 /// A collective counts if any member of it is in the scope.
-pub fn matches_in_scope(dataset: &Dataset) -> Vec<&Match> {
-    let counts = |member: &Member| {
+fn is_in_scope(dataset: &Dataset, found: &Match) -> bool {
+    found.members.iter().any(|member: &Member| {
         let call = member.call(&dataset.sources);
         dataset.scope.has(call.time, call.launched, &dataset.sources[member.source()].steps)
-    };
-    dataset.matching.matches.iter().filter(|found| found.members.iter().any(counts)).collect()
+    })
+}
+
+pub fn matches_in_scope(dataset: &Dataset) -> Vec<&Match> {
+    dataset.matching.matches.iter().filter(|found| is_in_scope(dataset, found)).collect()
+}
+
+/// The rank that the verdict on this run names, without the work of a whole analysis.
+pub fn straggler_of(dataset: &Dataset, run: u32) -> Option<u32> {
+    let start = dataset.sources.partition_point(|summary| summary.source.run < run);
+    let end = dataset.sources.partition_point(|summary| summary.source.run <= run);
+    let all = &dataset.matching.matches;
+    let first = all.partition_point(|found| found.members[0].source() < start);
+    let later = all[first..].iter().take_while(|found| found.members[0].source() < end);
+    let matches: Vec<&Match> = later.filter(|found| is_in_scope(dataset, found)).collect();
+    if matches.is_empty() {
+        return None;
+    }
+    verdict::judge(dataset, start..end, &matches).straggler
 }
 
 pub fn analyse(dataset: &Dataset) -> CollectivesResult {

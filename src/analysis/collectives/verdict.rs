@@ -277,7 +277,7 @@ impl Case<'_> {
         let matched = counted(self.matched, "matched collective");
         let share = percent(MATTERS);
         format!(
-            "Nothing stands out: over {matched}, no rank holds its peers up by more than the noise and {share} of the time."
+            "Nothing stands out: over {matched}, no rank clearly holds its peers up by {share} of the time or more."
         ) + &self.caveats()
     }
 

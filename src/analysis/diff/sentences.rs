@@ -42,7 +42,8 @@ fn about_steps(change: &PhaseChange) -> String {
             format!("{times}: {size}, which is beyond the noise of {noise}.")
         }
         Verdict::WithinNoise => {
-            format!("{times}, which is within the noise of {noise}. No change can be shown.")
+            let scope = if change.after_outliers.is_empty() { "" } else { ", outliers aside" };
+            format!("{times}, which is within the noise of {noise}. No change can be shown{scope}.")
         }
         Verdict::TooFewSteps => format!(
             "{times}: {size}. With {} before and {} after, that cannot be told from noise; record {FEWEST_STEPS} or more of each.",
@@ -88,10 +89,13 @@ fn about_outliers(side: &str, outliers: &[StepTime]) -> Option<String> {
     let numbers = shorten(&NumberSet::of(numbers).to_string(), 60);
     Some(match outliers {
         [_] => {
-            format!("Step {numbers} {side} is set aside as an outlier, at {}.", longest.rounded())
+            format!(
+                "In the recording {side}, step {numbers} is set aside as an outlier, at {}; `why` looks into it.",
+                longest.rounded()
+            )
         }
         _ => format!(
-            "Steps {numbers} {side} are set aside as outliers, at {} to {}.",
+            "In the recording {side}, steps {numbers} are set aside as outliers, at {} to {}; `why` looks into them.",
             shortest.rounded(),
             longest.rounded()
         ),

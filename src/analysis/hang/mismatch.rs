@@ -24,7 +24,8 @@ pub fn of_collective(made: &[(u32, &Call)]) -> Vec<Variant> {
 
 /// Takes the sender and the receiver, each with its rank. Only the bytes have to agree.
 pub fn of_transfer(send: (u32, &Call), receive: (u32, &Call)) -> Vec<Variant> {
-    let (sent, expected) = (&send.1.inputs, &receive.1.outputs);
+    let sent = &send.1.inputs;
+    let expected = &receive.1.outputs;
     let is_known = [send.1, receive.1].iter().all(|call| call.transfers.len() == 1)
         && !sent.shapes.is_empty()
         && !expected.shapes.is_empty();
@@ -45,19 +46,11 @@ fn elements(tensors: &Tensors) -> Vec<i64> {
 /// All of a call that must be the same on every member. Tensors are compared by their counts of
 /// elements, since a backend sees no shapes.
 pub fn form(call: &Call) -> String {
-    let kind = call.kind.replace('_', "");
-    let side = if kind.contains("alltoall") || kind.ends_with("coalesced") || kind == "barrier" {
-        // Each member has splits or tensors of its own.
-        return call.kind.clone();
-    } else if kind == "scatter" {
-        &call.outputs
-    } else {
-        &call.inputs
-    };
-    if side.shapes.is_empty() {
-        call.kind.clone()
-    } else {
-        format!("{} of {}", call.kind, tensors(side))
+    match call.common_tensors() {
+        Some(common) if !common.shapes.is_empty() => {
+            format!("{} of {}", call.kind, tensors(common))
+        }
+        _ => call.kind.clone(),
     }
 }
 
@@ -65,8 +58,11 @@ pub fn form(call: &Call) -> String {
 fn tensors(tensors: &Tensors) -> String {
     let mut parts = Vec::new();
     for (index, count) in elements(tensors).into_iter().enumerate() {
-        let element = tensors.types.get(index).filter(|_| count > 0);
-        parts.push(format!("{count} {}", element.map_or("elements", String::as_str)));
+        let element = match tensors.types.get(index) {
+            Some(element) if count > 0 => element,
+            _ => "elements",
+        };
+        parts.push(format!("{count} {element}"));
     }
     parts.join(", ")
 }

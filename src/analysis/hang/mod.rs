@@ -46,6 +46,7 @@ pub fn run(inputs: &[PathBuf], keep_going: bool) -> Result<HangResult> {
         dumps: dumps.collect(),
         missing_ranks: job.missing_ranks(),
         notices: about_skipped(&found.skipped),
+        files: found.files.clone(),
     };
     result.findings = sentences::findings(&result);
     Ok(result)

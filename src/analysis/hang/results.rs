@@ -21,6 +21,9 @@ pub struct HangResult {
     pub missing_ranks: Vec<u32>,
     #[serde(skip)]
     pub notices: Vec<Notice>,
+    /// The files on the disk that were read, or meant to be.
+    #[serde(skip)]
+    pub files: Vec<std::path::PathBuf>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -68,6 +71,9 @@ pub struct StuckCall {
     pub finished: Vec<u32>,
     /// The dumps contradict a hang in it, so they were taken at different times.
     pub is_outdated: bool,
+    /// For a send or a receive: the oldest calls are gone from a dump, so a peer in `never_entered`
+    /// may instead have finished its half.
+    pub peer_may_have_finished: bool,
     /// The forms in which members made the call, the most common first. Empty if they agree.
     pub variants: Vec<Variant>,
     /// Of the first waiting rank, innermost first.

@@ -97,7 +97,8 @@ impl Finder<'_> {
             parts.push(format!("{} called {}", ranks(&variant.ranks), variant.call));
         }
         let evidence = format!("in {}, {}", call.label(), parts.join("; "));
-        for variant in call.variants.iter().skip(has_majority.into()) {
+        let suspects = if has_majority { &call.variants[1..] } else { &call.variants[..] };
+        for variant in suspects {
             for &rank in &variant.ranks {
                 self.blame(rank, Reason::Mismatch, index, evidence.clone());
             }

@@ -29,6 +29,12 @@ pub fn findings(result: &HangResult) -> Vec<String> {
     if findings.is_empty() {
         findings.push(without_root(result));
     }
+    let is_doubtful = |root: &Root| {
+        root.reason == Reason::NeverCalled && result.stuck[root.call].peer_may_have_finished
+    };
+    if result.roots.iter().any(is_doubtful) {
+        findings[0] += " That is only a suspicion: the dumps have lost their oldest calls, so the peer may have finished its half, and the link be at fault.";
+    }
     if !result.missing_ranks.is_empty() && !by_reason.contains_key(&Reason::NoDump) {
         findings.push(format!("There is no dump of {}.", ranks(&result.missing_ranks)));
     }
@@ -37,7 +43,7 @@ pub fn findings(result: &HangResult) -> Vec<String> {
 
 fn about(reason: Reason, roots: &[&Root]) -> String {
     let blamed: Vec<u32> = roots.iter().map(|root| root.rank).collect();
-    let who = format!("R{}", &ranks(&blamed)[1..]);
+    let who = ranks(&blamed).replacen("rank", "Rank", 1);
     let (is, its) = if blamed.len() == 1 { ("is", "its") } else { ("are", "their") };
     let distinct: IndexSet<&str> = roots.iter().map(|root| root.evidence.as_str()).collect();
     let mut evidence = distinct.iter().take(SHOWN).copied().collect::<Vec<_>>().join("; ");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{StuckCall, mismatch};
-use crate::input::flight::{Call, Dump, Group};
+use crate::input::flight::{Call, Dump, Group, Transfer};
 
 /// Equal groups share one allocation.
 type GroupKey = *const Group;
@@ -20,12 +20,6 @@ pub struct Job<'a> {
     heads: HashMap<u32, &'a Call>,
 }
 
-/// No member can finish these before every member has begun.
-fn needs_every_member(call: &Call) -> bool {
-    let kind = call.kind.replace('_', "");
-    ["allreduce", "allgather", "reducescatter", "barrier"].iter().any(|word| kind.contains(word))
-}
-
 /// gloo notes that a call is finished only after the program has gone on, so a dump can lag. With no
 /// device that could have stopped, a call that a peer finished in the same form is taken as finished.
 pub fn finish_lagging_records(dumps: &mut [Dump]) {
@@ -35,7 +29,7 @@ pub fn finish_lagging_records(dumps: &mut [Dump]) {
     let finished: HashSet<_> =
         calls.filter(|call| is_host_collective(call) && call.is_finished).map(key).collect();
     for call in dumps.iter_mut().flat_map(|dump| &mut dump.calls) {
-        if is_host_collective(call) && needs_every_member(call) && finished.contains(&key(call)) {
+        if is_host_collective(call) && call.needs_every_member() && finished.contains(&key(call)) {
             call.is_finished = true;
         }
     }
@@ -88,7 +82,7 @@ impl<'a> Job<'a> {
     /// Ascending. gloo's dumps list none, so there a group is known by who has used it.
     fn members(&self, group: &Arc<Group>) -> Vec<u32> {
         let mut members = group.members.clone();
-        if members.is_empty() && group.description == "default_pg" {
+        if members.is_empty() && group.is_default() {
             members.extend(self.dumps.iter().map(|dump| dump.rank).chain(self.missing_ranks()));
         }
         members.extend(&self.users[&Arc::as_ptr(group)]);
@@ -122,7 +116,9 @@ impl<'a> Job<'a> {
                 .collectives
                 .get(&(Arc::as_ptr(&head.group), rank))
                 .map_or(&[][..], Vec::as_slice);
-            let own = calls.iter().rfind(|call| call.sequence == Some(number));
+            // Entries can share a number, and then the oldest that is unfinished is where the rank stands.
+            let mut numbered = calls.iter().filter(|call| call.sequence == Some(number));
+            let own = numbered.clone().find(|call| !call.is_finished).or(numbered.next_back());
             let mut later = calls.iter().filter(|call| call.sequence > Some(number));
             let standing = match own {
                 _ if self.dump(rank).is_none() => &mut stuck.no_dump,
@@ -136,12 +132,13 @@ impl<'a> Job<'a> {
                 None => &mut stuck.never_entered,
             };
             standing.push(rank);
-            // The waiting ranks took part in that later call, which their own dumps do not know yet.
-            stuck.is_outdated |= later.any(|call| call.is_finished && needs_every_member(call));
+            // A later call that needs everyone could not have ended if the waiting ranks were still here.
+            stuck.is_outdated |= later.any(|call| call.is_finished && call.needs_every_member());
             made.extend(own.map(|&call| (rank, call)));
         }
+        assert!(!stuck.waiting.is_empty(), "the call is some rank's oldest unfinished one");
         stuck.variants = mismatch::of_collective(&made);
-        let finished_without_all = needs_every_member(head)
+        let finished_without_all = head.needs_every_member()
             && !stuck.finished.is_empty()
             && !stuck.never_entered.is_empty()
             && stuck
@@ -175,15 +172,37 @@ impl<'a> Job<'a> {
                     stuck.variants.extend(mismatch::of_transfer((rank, head), (peer, theirs)));
                 }
                 Some(_) => {}
-                None if self.dump(peer).is_none() => stuck.no_dump.push(peer),
-                None => stuck.never_entered.push(peer),
+                None => self.place_absent_peer(rank, &head.group, *transfer, &mut stuck),
             }
         }
-        for peers in [&mut stuck.no_dump, &mut stuck.never_entered] {
+        for peers in [&mut stuck.no_dump, &mut stuck.never_entered, &mut stuck.finished] {
             peers.sort_unstable();
             peers.dedup();
         }
         stuck
+    }
+
+    /// A peer that is not at the other half has either finished it or not begun it. Only counting tells.
+    fn place_absent_peer(
+        &self,
+        rank: u32,
+        group: &Group,
+        transfer: Transfer,
+        stuck: &mut StuckCall,
+    ) {
+        let peer = transfer.peer.expect("the caller found the peer");
+        let (Some(ours), Some(theirs)) = (self.dump(rank), self.dump(peer)) else {
+            return stuck.no_dump.push(peer);
+        };
+        let other_half = Transfer { is_send: !transfer.is_send, peer: Some(rank) };
+        let finished_there = theirs.finished_transfers(group, other_half);
+        let can_count = !ours.has_wrapped && !theirs.has_wrapped;
+        if can_count && finished_there > ours.finished_transfers(group, transfer) {
+            stuck.finished.push(peer);
+        } else {
+            stuck.never_entered.push(peer);
+            stuck.peer_may_have_finished |= !can_count && finished_there > 0;
+        }
     }
 }
 

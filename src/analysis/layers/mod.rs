@@ -104,8 +104,8 @@ fn analyse_by_step(view: View, query: &LayersQuery) -> Result<ByStep> {
     let mut roots = vec![Vec::new(); trace.steps.len()];
     let mut pending: Vec<usize> = forest.roots.iter().rev().copied().collect();
     while let Some(module) = pending.pop() {
-        let (start, children) =
-            (forest.host_start(Child::Module(module)), forest.children(Child::Module(module)));
+        let start = forest.host_start(Child::Module(module));
+        let children = forest.children(Child::Module(module));
         let step = step_at(&trace.steps, start);
         // A call that goes on for several steps, such as a generation loop, is shared out among them.
         if children
@@ -209,9 +209,9 @@ impl Builder<'_> {
         depth: usize,
     ) -> Vec<Node<SummaryEntry>> {
         let mut by_name: IndexMap<&str, Vec<Child>> = IndexMap::new();
-        siblings
-            .take_while(|_| depth > 0)
-            .for_each(|child| by_name.entry(self.forest.name(child)).or_default().push(child));
+        for child in siblings.take_while(|_| depth > 0) {
+            by_name.entry(self.forest.name(child)).or_default().push(child);
+        }
         let node = |(name, calls): (&str, Vec<Child>)| {
             let time: Nanos = calls.iter().map(|&call| self.forest.gpu_time(call)).sum();
             let children: Vec<Child> =

@@ -31,7 +31,10 @@ fn tensor(data_type: &str, shape: &[u8]) -> String {
 
 /// The profiler prints 17 digits; Python prints the shortest that round-trips.
 fn python_number(text: &str) -> String {
-    let Some(number) = text.parse::<f64>().ok().filter(|_| text.contains(['.', 'e'])) else {
+    if !text.contains(['.', 'e']) {
+        return text.into();
+    }
+    let Ok(number) = text.parse::<f64>() else {
         return text.into();
     };
     let shortest = format!("{number:?}");

@@ -103,8 +103,8 @@ pub struct Node<T> {
 impl<T> Node<T> {
     /// Every entry with its depth, parents first.
     pub fn flatten(roots: &[Self]) -> Vec<(usize, &T)> {
-        let (mut rows, mut pending) =
-            (Vec::new(), roots.iter().rev().map(|root| (0, root)).collect::<Vec<_>>());
+        let mut rows = Vec::new();
+        let mut pending = roots.iter().rev().map(|root| (0, root)).collect::<Vec<_>>();
         while let Some((depth, node)) = pending.pop() {
             rows.push((depth, &node.entry));
             pending.extend(node.children.iter().rev().map(|child| (depth + 1, child)));

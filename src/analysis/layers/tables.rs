@@ -164,17 +164,21 @@ pub fn about_low_coverage(coverage: &Coverage) -> Option<String> {
         - coverage.non_comm_us
         - (coverage.modules_us - coverage.non_comm_in_modules_us);
     let is_most = |part: Nanos| part.share_of(rest) >= 0.5;
-    let advice = if is_most(coverage.graph_replays_us) {
-        "Most of the rest is in graph replays: record an eager run, or run `ops` with --graph-captures."
-    } else if is_most(coverage.no_launch_us) {
-        "Most of the rest has no recorded launch; `ops --by kernel` lists it."
-    } else if is_most(communication) {
-        "Most of the rest is communication outside modules; `collectives` shows it."
-    } else if coverage.backward_us == Nanos::ZERO {
-        "`ops` shows the rest. If the job trains, --backward adds the backward pass."
-    } else {
-        "`ops` shows the rest."
-    };
+    let mut advice = if is_most(coverage.graph_replays_us) && coverage.replays.was_tried() {
+    "Most of the rest is in graph replays that the captures give no modules; record an eager run."
+} else if is_most(coverage.graph_replays_us) {
+    "Most of the rest is in graph replays: record an eager run, or run `layers` with LayersQuery::graph_captures."
+} else if is_most(coverage.no_launch_us) {
+    "Most of the rest has no recorded launch; `ops` lists it."
+} else if is_most(communication) {
+    "Most of the rest is communication outside modules; `collectives` shows it."
+} else {
+    "`ops` shows the rest."
+}.to_owned();
+    let elsewhere = rest - coverage.graph_replays_us - coverage.no_launch_us - communication;
+    if coverage.backward_us == Nanos::ZERO && elsewhere > coverage.modules_us.times(0.5) {
+        advice += " If the job trains, LayersQuery::backward adds the backward pass.";
+    }
     Some(format!(
         "Only {} of the GPU's time is under a module, and the percentages below are of that part. {advice}",
         percent(share)

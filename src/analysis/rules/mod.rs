@@ -13,7 +13,7 @@ use crate::signature::Signature;
 const PRESETS: [(&str, &str); 2] =
     [("default", include_str!("default.toml")), ("moe-decode", include_str!("moe-decode.toml"))];
 const FILE_VERSION: u32 = 1;
-const FALLBACK: &str = "other";
+pub const FALLBACK: &str = "other";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -118,10 +118,9 @@ impl Rules {
                     rule.name
                 )));
             }
-            rule.patterns
-                .iter_mut()
-                .chain(&mut rule.unless)
-                .for_each(|pattern| *pattern = pattern.to_lowercase());
+            for pattern in rule.patterns.iter_mut().chain(&mut rule.unless) {
+                *pattern = pattern.to_lowercase();
+            }
         }
         Ok(file)
     }

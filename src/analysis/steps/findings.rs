@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::{Breakdown, SourceSteps, StepRow};
+use crate::analysis::rules::FALLBACK;
 use crate::model::{Nanos, Phase};
 use crate::text::{counted, name, percent};
 
 /// A step stands out if it takes so many times the median.
 const SLOW_STEP: f64 = 1.2;
+
+/// From this share of the time on, idleness with work queued is pointed out.
+const DOUBTFUL_IDLE: f64 = 0.05;
 
 /// One step of a run, over all its sources.
 pub struct JobStep {
@@ -79,7 +83,8 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<String> {
         let mut text =
             format!("The median of {} takes {}{on}", counted(steps.len(), &noun), median.rounded());
         let factor = slowest.time.share_of(median);
-        let (number, time) = (slowest.number, slowest.time.rounded());
+        let number = slowest.number;
+        let time = slowest.time.rounded();
         if factor >= SLOW_STEP {
             text += &format!(". Step {number} takes {time}, {factor:.1} times as long.");
         } else {
@@ -98,7 +103,11 @@ pub fn gpu_use(sources: &[SourceSteps]) -> Option<String> {
     let gpus = || sources.iter().flat_map(|source| &source.gpus);
     let sum = |of: fn(&Breakdown) -> Nanos| gpus().map(|gpu| of(&gpu.times)).sum::<Nanos>();
     let share = |of| percent(sum(of).share_of(sum(|gpu| gpu.span_us)));
-    let subject = if gpus().count() == 1 { "The GPU computes" } else { "The GPUs compute" };
+    let subject = if gpus().count() == 1 {
+        "From its first work to its last, the GPU computes"
+    } else {
+        "From their first work to their last, the GPUs compute"
+    };
     let mut text = format!(
         "{subject} {} of the time, with {} idle",
         share(|gpu| gpu.compute_us),
@@ -110,8 +119,16 @@ pub fn gpu_use(sources: &[SourceSteps]) -> Option<String> {
             share(|gpu| gpu.exposed_comm_us)
         );
     }
-    let largest = percent(time.share_of(sum(|gpu| gpu.total_us)));
-    Some(format!("{text}. The largest category of work is {}, with {largest}.", name(category)))
+    text.push('.');
+    let with_queue: Nanos = gpus().map(|gpu| gpu.idle_with_queue).sum();
+    if with_queue.share_of(sum(|gpu| gpu.span_us)) >= DOUBTFUL_IDLE {
+        text += " Work was queued during some of that idle time, so the trace may lack kernels; `why` tells the two apart.";
+    }
+    if *category != FALLBACK {
+        let share = percent(time.share_of(sum(|gpu| gpu.total_us)));
+        text += &format!(" The largest category of work is {}, with {share}.", name(category));
+    }
+    Some(text)
 }
 
 /// A stage's mean step, split up.

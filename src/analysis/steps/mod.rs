@@ -49,6 +49,7 @@ struct Work<'a> {
     /// An index into the trace's processes.
     device: usize,
     step: Option<usize>,
+    launched: Option<Nanos>,
 }
 
 /// A step that is analysed, with the work that it owns.
@@ -147,6 +148,7 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
             role,
             device: trace.device_of(item.id.track()),
             step: owned_at.and_then(|moment| step_at(&trace.steps, moment)),
+            launched: trace.launch_time(item),
         });
     }
     for (id, job) in trace.slices_on(|track| track.kind == TrackKind::Jobs) {
@@ -159,6 +161,7 @@ fn collect_work<'a>(view: View<'a>, query: &'a StepsQuery) -> Vec<Work<'a>> {
                 role: Role::Compute,
                 device: trace.tracks[id.track()].process,
                 step: step_at(&trace.steps, job.start),
+                launched: None,
             });
         }
     }
@@ -218,9 +221,28 @@ fn breakdown_by_gpu(view: View, work: &[Work], together: Breakdown) -> Vec<GpuBr
     let mut gpus = Vec::new();
     for (&device, work) in &by_device {
         let times = if by_device.len() == 1 { together } else { breakdown(work) };
-        gpus.push(GpuBreakdown { device: view.trace.processes[device].device_name(), times });
+        gpus.push(GpuBreakdown {
+            device: view.trace.processes[device].device_name(),
+            times,
+            idle_with_queue: idle_with_queue(work),
+        });
     }
     gpus
+}
+
+/// The long gaps before work that had been launched when they began.
+fn idle_with_queue(work: &[&Work]) -> Nanos {
+    const LONG: Nanos = Nanos::from_micros(1000);
+    let mut idle = Nanos::ZERO;
+    let mut busy_until = work[0].time.start;
+    for item in work {
+        let gap = item.time.start - busy_until;
+        if gap >= LONG && item.launched.is_some_and(|launched| launched <= busy_until) {
+            idle += gap;
+        }
+        busy_until = busy_until.max(item.time.end);
+    }
+    idle
 }
 
 fn breakdown(work: &[&Work]) -> Breakdown {
@@ -229,8 +251,8 @@ fn breakdown(work: &[&Work]) -> Breakdown {
     };
     let span_us =
         work.iter().map(|item| item.time).reduce(Interval::hull).unwrap_or_default().length();
-    let (compute_us, either) =
-        (union(&[Role::Compute]), union(&[Role::Compute, Role::Communication]));
+    let compute_us = union(&[Role::Compute]);
+    let either = union(&[Role::Compute, Role::Communication]);
     let busy_us = union(&[Role::Compute, Role::Communication, Role::Copy]);
     Breakdown {
         span_us,
@@ -252,7 +274,8 @@ fn totals_by<'a, K: std::hash::Hash + Ord + Copy>(
     let mut totals: HashMap<K, Total> = HashMap::default();
     for item in work {
         let total = totals.entry(key(item)).or_default();
-        (total.time_us, total.count) = (total.time_us + item.time.length(), total.count + 1);
+        total.time_us += item.time.length();
+        total.count += 1;
     }
     let mut totals: Vec<_> = totals.into_iter().collect();
     totals.sort_by_key(|&(key, total)| (Reverse(total.time_us), key));
@@ -267,14 +290,18 @@ fn totals<'a>(work: impl Iterator<Item = &'a Work<'a>>) -> IndexMap<String, Tota
 }
 
 fn top_kernels(work: &[Work], count: usize) -> Vec<KernelTotal> {
-    let kernel = |((name, category), Total { time_us, count }): ((&str, &str), Total)| {
-        KernelTotal { name: name.into(), category: category.into(), time_us, count }
-    };
-    totals_by(work.iter(), |item| (item.name, item.category))
-        .into_iter()
-        .take(count)
-        .map(kernel)
-        .collect()
+    let mut kernels = Vec::new();
+    for ((name, category), total) in
+        totals_by(work.iter(), |item| (item.name, item.category)).into_iter().take(count)
+    {
+        kernels.push(KernelTotal {
+            name: name.into(),
+            category: category.into(),
+            time_us: total.time_us,
+            count: total.count,
+        });
+    }
+    kernels
 }
 
 fn communication_lengths<'a>(work: &'a [&Work]) -> impl Iterator<Item = Nanos> + 'a {
@@ -283,7 +310,8 @@ fn communication_lengths<'a>(work: &'a [&Work]) -> impl Iterator<Item = Nanos> +
 
 fn step_row(Owned { step, time, work }: &Owned, is_pipeline: bool) -> StepRow {
     let times = || work.iter().map(|item| item.time);
-    let (busy_us, merged_us) = (union_length(times()), is_pipeline.then(|| step.merged.length()));
+    let busy_us = union_length(times());
+    let merged_us = is_pipeline.then(|| step.merged.length());
     let stage_span = if is_pipeline { times().reduce(Interval::hull) } else { None };
     StepRow {
         number: step.number,

@@ -52,6 +52,9 @@ pub struct GpuBreakdown {
     pub device: String,
     #[serde(flatten)]
     pub times: Breakdown,
+    /// The part of the idle time in which work was queued, so that kernels may be missing.
+    #[serde(skip)]
+    pub idle_with_queue: Nanos,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -72,7 +72,11 @@ pub fn walk(web: &Web, step: &Step) -> Vec<Stretch> {
         match web.graph.held_up_by(id) {
             Some(earlier) if !visited.contains(&earlier) => id = earlier,
             earlier => {
-                let kind = if earlier.is_some() {
+                // Without the host's events, nothing says why a stream's first kernel came when it did.
+                let lacks_host = web.ranks.iter().any(|rank| {
+                    rank.source == source && rank.has_gpu_work && !rank.has_host_events
+                });
+                let kind = if earlier.is_some() || lacks_host {
                     SegmentKind::Unexplained
                 } else {
                     SegmentKind::BeforeCapture

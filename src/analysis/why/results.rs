@@ -39,6 +39,9 @@ pub struct RunAnswer {
     pub path: Vec<PathShare>,
     /// How much longer the unchanged replay is than the real steps, as a share of them.
     pub replay_error: f64,
+    /// The trace does not show when the host waits for its device, so the path may count such waits
+    /// as the host's own time.
+    pub hides_waits: bool,
 }
 
 /// What takes most of the critical path.

@@ -4,7 +4,7 @@ use super::makeup::{Makeup, NOTABLE};
 use super::results::{Bound, Cause, GpuIdle, RunAnswer, StepPath};
 use super::sentences::Facts;
 use super::web::Web;
-use crate::analysis::collectives::group_size;
+use crate::analysis::collectives::{group_size, straggler_of};
 use crate::dataset::Dataset;
 use crate::model::{Nanos, Problem};
 
@@ -18,7 +18,6 @@ pub fn sum_up(
 ) -> RunAnswer {
     let summaries = || web.ranks.iter().map(|rank| &dataset.sources[rank.source]);
     let steps: Vec<&StepPath> = all_steps.iter().filter(|step| step.is_compared).collect();
-    let hides_waits = web.ranks.iter().any(|rank| rank.hides_waits);
     let real: Nanos = steps.iter().map(|step| step.time_us).sum();
     let replayed: Nanos = steps.iter().map(|step| step.replay_us).sum();
     let is_pipeline = web.ranks.iter().any(|rank| !rank.jobs.is_empty());
@@ -27,14 +26,22 @@ pub fn sum_up(
         .iter()
         .filter(|found| group_size(found, dataset) == Some(found.members.len() as u32));
     let calls_with_all_peers: usize = whole_matches.map(|found| found.members.len()).sum();
+    let bound = makeup.bound(gpus);
+    // One GPU that hardly rests cannot be waiting for its host, whatever the path says.
+    let whole: Nanos = all_steps.iter().map(|step| step.time_us).sum();
+    let is_gpu_busy = matches!(gpus, [gpu] if (gpu.span_us - gpu.idle_us - gpu.missing_kernels_us).share_of(whole) >= 1.0 - NOTABLE);
+    let is_contradicted =
+        is_gpu_busy && matches!(bound, Bound::Host | Bound::Launches | Bound::Syncs);
+    let hides_waits = is_contradicted || web.ranks.iter().any(|rank| rank.hides_waits);
     let facts = Facts {
         all_steps,
         steps: &steps,
         makeup: &makeup,
-        bound: if hides_waits { Bound::Unknown } else { makeup.bound(gpus) },
+        bound: if hides_waits { Bound::Unknown } else { bound },
         causes,
         gpus,
         hides_waits,
+        has_host_events: web.ranks.iter().any(|rank| rank.has_host_events),
         replay_error: (replayed - real).share_of(real),
         has_markers: summaries().any(|summary| !summary.steps.is_empty()),
         has_gpu_work: web.ranks.iter().any(|rank| rank.has_gpu_work),
@@ -44,6 +51,7 @@ pub fn sum_up(
         ranks: web.ranks.len(),
         are_joined: is_pipeline || !web.matches.is_empty(),
         awaited_ranks: awaited_ranks(web, dataset),
+        straggler: if causes.is_empty() { straggler_of(dataset, web.run) } else { None },
         lacks_peers: 2 * calls_with_all_peers
             < summaries().map(|summary| summary.collectives.len()).sum(),
         has_early_kernels: summaries()
@@ -56,6 +64,7 @@ pub fn sum_up(
         bound: facts.bound,
         replay_error: facts.replay_error,
         path: makeup.shares,
+        hides_waits,
     }
 }
 

@@ -66,7 +66,8 @@ fn closing_bracket(text: &[u8], mut at: usize) -> Option<usize> {
 pub fn next_boundary(bytes: &[u8], from: usize) -> Option<usize> {
     memchr_iter(b'{', &bytes[from..]).map(|at| from + at).find_map(|brace| {
         let separator = separator_length(&bytes[from..brace]);
-        let (boundary, object) = (brace - separator, &bytes[brace..]);
+        let boundary = brace - separator;
+        let object = &bytes[brace..];
         let is_set_off_by = |byte: u8| bytes[boundary..brace].contains(&byte);
         let is_boundary = match bytes[..boundary].last()? {
             // Either a value, or the next event after one that was torn off here.

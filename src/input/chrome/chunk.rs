@@ -164,7 +164,9 @@ impl Parser<'_> {
             .object(0)
             .and_then(|()| self.chunk.events.parse(&mut Scanner::new(&mender.out, 0)).ok());
         Ok(event.filter(|_| mender.out.len() <= 2 * limits::EVENT_BYTES).map(|event| {
-            mender.fixes.iter().for_each(|&(problem, at)| self.raise(problem, at));
+            for &(problem, at) in mender.fixes.iter() {
+                self.raise(problem, at);
+            }
             self.keep(event, start, mender.at)
         }))
     }

@@ -187,7 +187,8 @@ impl Collector {
         }
         let values =
             || json::members(&self.args[event.args]).map(|(_, value)| json::counter_value(value));
-        let (numbers, all) = (values().flatten().count(), values().count());
+        let numbers = values().flatten().count();
+        let all = values().count();
         if numbers == 0 {
             self.raise(Problem::IncompleteEvent, event);
             return Ok(());
@@ -259,7 +260,9 @@ impl Collector {
                 (true, false) => FlowRole::End,
                 _ => FlowRole::Start,
             };
-            let (name, category, binding) = (Symbol::EMPTY, Symbol::EMPTY, Binding::of(&slice));
+            let name = Symbol::EMPTY;
+            let category = Symbol::EMPTY;
+            let binding = Binding::of(&slice);
             self.points.push(FlowPoint {
                 track: key,
                 time: start,

@@ -70,8 +70,8 @@ pub fn member<'a>(trace: &'a Trace, key: &str) -> Option<&'a [u8]> {
 /// Reads the rank, the host and the devices from the top-level keys and the file's name.
 pub fn describe_source(trace: &mut Trace, path: &Path) {
     let distributed = member(trace, "distributedInfo").unwrap_or_default();
-    let (rank, world_size) =
-        (json::get_number(distributed, "rank"), json::get_number(distributed, "world_size"));
+    let rank = json::get_number(distributed, "rank");
+    let world_size = json::get_number(distributed, "world_size");
     let processes: HashSet<(&str, bool)> = trace
         .processes
         .iter()
@@ -159,7 +159,9 @@ pub fn interpret(trace: &mut Trace, is_ours: bool, is_npkit: bool) -> &'static s
         let names: Vec<String> =
             trace.strings.table(|name| PADDLE_DURATION.replace(name, "").into_owned());
         let stripped: Vec<Symbol> = names.iter().map(|name| trace.strings.intern(name)).collect();
-        trace.slices_mut().for_each(|slice| slice.name = stripped[slice.name.index()]);
+        for slice in trace.slices_mut() {
+            slice.name = stripped[slice.name.index()];
+        }
         trace.source.advice = &paddle::ADVICE;
         "paddle-profiler"
     } else if member(trace, "schemaVersion").is_some() {
@@ -215,7 +217,8 @@ fn scale_dygraph_records(trace: &mut Trace) -> bool {
     for track in trace.tracks.iter_mut().filter(|track| track.kind == TrackKind::Thread) {
         track.kind = TrackKind::Jobs;
         track.name = format!("stage {}", track.id.parse::<u32>().unwrap_or(1).saturating_sub(1));
-        let (opening, mut steps) = (track.slices.first().map(|slice| slice.name), 0);
+        let opening = track.slices.first().map(|slice| slice.name);
+        let mut steps = 0;
         for slice in &mut track.slices {
             if is_unscaled {
                 (slice.start, slice.length) = (scale(slice.start), scale(slice.length));

@@ -185,7 +185,8 @@ fn read_events(
 ) -> Result<(Ending, Block)> {
     let array_start = (form != Form::Lines).then_some(block.offset);
     let block_bytes = chunk_bytes * (2 * rayon::current_num_threads()).clamp(4, 32);
-    let (mut next, mut parsed) = (Block::default(), Vec::new());
+    let mut next = Block::default();
+    let mut parsed = Vec::new();
     loop {
         let window = Window {
             bytes: block.text(),

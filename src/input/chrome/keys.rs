@@ -80,7 +80,8 @@ impl<T: Copy> Keys<T> {
 
     #[cold]
     fn scan_and_learn(&mut self, scanner: &mut Scanner) -> Scan<Option<Key<T>>> {
-        let (start, ahead) = (scanner.at, scanner.rest());
+        let start = scanner.at;
+        let ahead = scanner.rest();
         let has_member = match self.latest {
             START => scanner
                 .expect(b'{')
@@ -91,7 +92,8 @@ impl<T: Copy> Keys<T> {
         let mut key = None;
         if has_member {
             scanner.peek()?;
-            let (quote, name) = (scanner.at, scanner.key()?);
+            let quote = scanner.at;
+            let name = scanner.key()?;
             key = Some(Key {
                 start: quote - start,
                 length: name.len() + 2,

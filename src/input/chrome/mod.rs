@@ -1,4 +1,5 @@
-//! Chrome JSON in all its dialects: Kineto, Paddle's profiler, NPKit's generator, JAX and our own.
+//! Chrome JSON in all its dialects: Kineto, Ascend, XLA, TraceFuse, Paddle's profiler, NPKit's
+//! generator and our own.
 //!
 //! `document` splits the text into chunks that `chunk` parses in parallel, with `scan` for valid
 //! events and `mend` for the rest. `collect` files the events, and `assemble` makes traces of them.
@@ -53,7 +54,8 @@ impl Adapter for Chrome {
     }
 
     fn claim_content(&self, name: &str, head: &[u8]) -> Option<Claim> {
-        let (is_json, has_key) = (LOOKS_LIKE_JSON.is_match(head), TRACE_KEY.is_match(head));
+        let is_json = LOOKS_LIKE_JSON.is_match(head);
+        let has_key = TRACE_KEY.is_match(head);
         let ours = OWN_OUTPUT.is_match(head);
         let merged = ["pipeline_profile", "npkit_event_trace", "merged-"]
             .iter()
@@ -61,13 +63,17 @@ impl Adapter for Chrome {
         let in_header = || std::str::from_utf8(&HEADER_RANK.captures(head)?[1]).ok()?.parse().ok();
         // After other text, the keys may be those of a script or a log that mentions a trace.
         let certain = (is_json && (has_key || ours)) || (has_key && name.contains(".json"));
+        let maker = if ours {
+            Maker::Tracebraid
+        } else if merged {
+            Maker::OtherTool
+        } else if name.starts_with("cuda_graph_capture") {
+            Maker::GraphCapture
+        } else {
+            Maker::Profiler
+        };
         (is_json || has_key).then(|| Claim {
-            maker: match () {
-                () if ours => Maker::Tracebraid,
-                () if merged => Maker::OtherTool,
-                () if name.starts_with("cuda_graph_capture") => Maker::GraphCapture,
-                () => Maker::Profiler,
-            },
+            maker,
             doubtful: !certain,
             rank_hint: None,
             rank: if ours || merged { None } else { in_header().or_else(|| file_name::rank(name)) },

@@ -48,7 +48,8 @@ pub fn pair_edges(collector: &mut Collector) -> Result<()> {
 fn pair(collector: &mut Collector, mut events: Vec<Event>) -> Result<Vec<Event>> {
     events.sort_by_key(|event| (time(event), event.offset));
     let mut ends: Vec<Option<Nanos>> = vec![None; events.len()];
-    let (mut open, mut single) = (Vec::new(), Vec::new());
+    let mut open = Vec::new();
+    let mut single = Vec::new();
     for index in 0..events.len() {
         let event = events[index];
         if is_beginning(&event) {

@@ -179,7 +179,7 @@ impl Survey<'_> {
 pub fn assign_parts(rows: &mut [Row], collector: &Collector) -> Vec<u32> {
     let npkit_rank = |row: &Row| {
         let is_npkit = json::get(&collector.args[row.slices[0].args], "size_0").is_some();
-        row.identity.pid.parse::<u32>().ok().filter(|_| is_npkit)
+        if is_npkit { row.identity.pid.parse::<u32>().ok() } else { None }
     };
     let ranks = rows.iter().map(npkit_rank).collect::<Option<Vec<u32>>>().or_else(|| {
         let place =
@@ -190,7 +190,9 @@ pub fn assign_parts(rows: &mut [Row], collector: &Collector) -> Vec<u32> {
         is_merged.then(|| ranks.into_iter().map(Option::unwrap_or_default).collect())
     });
     let mut parts: BTreeMap<u32, usize> = ranks.iter().flatten().map(|&rank| (rank, 0)).collect();
-    parts.values_mut().enumerate().for_each(|(index, part)| *part = index);
+    for (index, part) in parts.values_mut().enumerate() {
+        *part = index;
+    }
     for (row, rank) in rows.iter_mut().zip(ranks.into_iter().flatten()) {
         row.identity.source = parts[&rank];
     }

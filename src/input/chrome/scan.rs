@@ -319,7 +319,8 @@ mod tests {
     use super::*;
 
     fn copy(text: &[u8]) -> Option<Vec<u8>> {
-        let (mut scanner, mut out) = (Scanner::new(text, 0), Vec::new());
+        let mut scanner = Scanner::new(text, 0);
+        let mut out = Vec::new();
         scanner.copy_value(&mut out, 0).ok()?;
         (scanner.peek() == Err(Stop::Incomplete)).then_some(out)
     }

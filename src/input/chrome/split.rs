@@ -22,7 +22,8 @@ pub fn split(mut whole: Trace, parts: &[usize], mut traces: Vec<Trace>) -> Vec<T
         *symbol = known.1;
     };
 
-    let (mut numbers, mut last_process) = (Vec::new(), None);
+    let mut numbers = Vec::new();
+    let mut last_process = None;
     for (mut track, &part) in whole.tracks.into_iter().zip(parts) {
         let trace = &mut traces[part];
         if last_process.replace(track.process) != Some(track.process) {

@@ -131,10 +131,9 @@ impl Members {
             self.valid_member(&mut Scanner::new(&mender.out, 0)) == Ok(false)
         };
         if is_mended {
-            mender
-                .fixes
-                .iter()
-                .for_each(|&(problem, at)| self.diagnostics.raise(problem, position(at)));
+            for &(problem, at) in mender.fixes.iter() {
+                self.diagnostics.raise(problem, position(at));
+            }
             return mender.at;
         }
         self.diagnostics.raise(Problem::SkippedMetadata, position(start));

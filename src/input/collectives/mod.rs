@@ -42,8 +42,8 @@ fn on_gpus(trace: &Trace) -> Vec<Collective> {
     kernels.par_iter().with_min_len(KERNELS_IN_A_TASK).map_init(Known::default, describe).collect()
 }
 
-/// One call can launch thousands of kernels, and its args can list thousands of ranks. So what was
-/// read for a kernel is kept, by the innermost call around it, its name and its track.
+/// One call can launch thousands of kernels, and its args can list thousands of ranks. So they are
+/// read once: the result is kept under the call around the launch, the kernel's name and its track.
 type Known = HashMap<(SliceId, Symbol, usize), Collective>;
 
 fn describe_kernel(

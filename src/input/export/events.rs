@@ -80,11 +80,13 @@ pub fn read_flows(file: &Blob, stored: &StoredSource, trace: &mut Trace) -> Resu
     let ids = Ids::new(stored);
     for batch in open(file, stored.checksums[1], &["from_event", "to_event", "name", "category"])? {
         let batch = batch.map_err(damaged)?;
-        let (from, to) = (integers(&batch, "from_event")?, integers(&batch, "to_event")?);
+        let from = integers(&batch, "from_event")?;
+        let to = integers(&batch, "to_event")?;
         let names = symbols(&batch, "name", &mut trace.strings)?;
         let categories = symbols(&batch, "category", &mut trace.strings)?;
         for row in 0..batch.num_rows() {
-            let (from, to) = (ids.of(from.value(row))?, ids.of(to.value(row))?);
+            let from = ids.of(from.value(row))?;
+            let to = ids.of(to.value(row))?;
             trace.flows.push(Flow { from, to, name: names[row], category: categories[row] });
         }
     }

@@ -12,7 +12,7 @@ pub use shards::{StoredShard, read_shard};
 
 use super::{Adapter, Blob, Claim, Item, Maker, ReadOptions, Skipped, advice_of, folder_of};
 use crate::error::{Error, InFile, Result};
-use crate::model::export::{LOCK_FILE, Shard, StoredSource};
+use crate::model::export::{LOCK_FILE, Shard, StoredSource, are_same_inputs};
 use crate::model::{Advice, NumberSet, Slice, Trace};
 
 pub struct Export;
@@ -76,7 +76,7 @@ fn export_of(file: &Path) -> Option<&Path> {
         table = folder_of(table);
     }
     let export = folder_of(table);
-    (!name_of(export).starts_with(".tracebraid")).then_some(export)
+    (!name_of(export).starts_with(crate::temporary::PREFIX)).then_some(export)
 }
 
 fn read_all_shards(export: &Path, any_file: &Blob) -> Result<Vec<StoredShard>> {
@@ -93,8 +93,9 @@ fn read_all_shards(export: &Path, any_file: &Blob) -> Result<Vec<StoredShard>> {
         ));
     };
     let count = first.shard.count;
-    if let Some(other) =
-        shards.iter().find(|other| other.shard.count != count || other.inputs != first.inputs)
+    if let Some(other) = shards
+        .iter()
+        .find(|other| other.shard.count != count || !are_same_inputs(&other.inputs, &first.inputs))
     {
         return Err(Error::new(format!(
             "shards {} and {} are not of one export; give every shard the same inputs and the same count",
@@ -122,7 +123,12 @@ fn items_of(stored: StoredShard, export: &Path, file: &Item) -> Vec<Item> {
             adapter: &Export,
             claim: Claim { rank: source.own_rank, ..file.claim },
             path: source.path.clone().into(),
-            blobs: vec![table("events"), table("flows")],
+            // The third is listed only so that no output replaces it.
+            blobs: vec![
+                table("events"),
+                table("flows"),
+                file.blobs[0].at(&stored.shard.file(export, "sources")),
+            ],
             unit: export.to_owned(),
             root: file.root.clone(),
             weight: source

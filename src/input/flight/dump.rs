@@ -15,7 +15,7 @@ use crate::limits;
 static TRANSFER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(send|recv)\w*(?: \d+(?:->|<-)(\d+))?").unwrap());
 
-/// Ranks drift only a few calls apart, so so many finished ones of each group are enough.
+/// Ranks drift only a few calls apart, so this many finished ones of each group are enough.
 const KEPT_FINISHED: usize = 64;
 
 pub struct Dump {
@@ -27,6 +27,10 @@ pub struct Dump {
     pub entries: usize,
     /// Those that the file describes.
     pub groups: Vec<Arc<Group>>,
+    /// The buffer was full, so the oldest calls are gone.
+    pub has_wrapped: bool,
+    /// How many sends and receives are finished, by their group's name.
+    finished_transfers: HashMap<(String, Transfer), usize>,
 }
 
 /// One name can cover several groups, so the members are part of its identity.
@@ -36,6 +40,13 @@ pub struct Group {
     pub description: String,
     /// In the group's own order. Empty if the dump does not list them.
     pub members: Vec<u32>,
+}
+
+impl Group {
+    /// That of all ranks.
+    pub fn is_default(&self) -> bool {
+        self.description == "default_pg"
+    }
 }
 
 /// Equal groups are one allocation, so a pointer tells a group.
@@ -71,12 +82,34 @@ pub struct Call {
     pub stack: Vec<String>,
 }
 
+impl Call {
+    /// Backends spell one kind in several ways, such as `all_gather` and `_allgather_base`.
+    fn is_any_of(&self, words: &[&str]) -> bool {
+        let kind = self.kind.replace('_', "");
+        words.iter().any(|word| kind.contains(word))
+    }
+
+    /// No member can finish it before every member has begun.
+    pub fn needs_every_member(&self) -> bool {
+        self.is_any_of(&["allreduce", "allgather", "reducescatter", "barrier"])
+    }
+
+    /// The tensors that must be alike on every member. `None` where each may have its own.
+    pub fn common_tensors(&self) -> Option<&Tensors> {
+        if self.is_any_of(&["alltoall", "coalesced", "barrier"]) {
+            return None;
+        }
+        Some(if self.kind == "scatter" { &self.outputs } else { &self.inputs })
+    }
+}
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Tensors {
     pub shapes: Vec<Vec<i64>>,
     pub types: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Transfer {
     pub is_send: bool,
     /// As a global rank.
@@ -102,6 +135,7 @@ struct Config {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Entry {
+    record_id: u64,
     /// A name and a description.
     process_group: (String, String),
     collective_seq_id: u64,
@@ -162,15 +196,11 @@ fn read_pickle(bytes: &[u8]) -> Result<File> {
     let ids = pickle
         .get(pickle.root, "entries")
         .map_or(Vec::new(), |list| pickle.elements(list).to_vec());
-    let mut shown = Vec::from_iter(file.entries.len().checked_sub(1));
-    let batches = batches(&file.entries);
-    shown.extend(
-        batches
-            .into_iter()
-            .find(|batch| !file.entries[batch.end - 1].is_finished())
-            .map(|batch| batch.end - 1),
-    );
-    for index in shown {
+    let last_entries: Vec<usize> =
+        batches(&file.entries).iter().map(|batch| batch.end - 1).collect();
+    let oldest_unfinished =
+        last_entries.iter().copied().find(|&last| !file.entries[last].is_finished());
+    for index in [last_entries.last().copied(), oldest_unfinished].into_iter().flatten() {
         if let Some(frames) = ids.get(index).and_then(|&entry| pickle.get(entry, "frames")) {
             file.entries[index].frames =
                 serde_json::from_value(pickle.expand(frames, "")?).map_err(damaged)?;
@@ -217,8 +247,8 @@ impl Dump {
 
         let mut calls = Vec::new();
         let mut finished: HashMap<&str, usize> = HashMap::new();
-        let batches = batches(&file.entries);
-        for batch in batches.into_iter().rev() {
+        let mut finished_transfers = HashMap::new();
+        for batch in batches(&file.entries).into_iter().rev() {
             let last = &file.entries[batch.end - 1];
             let (name, description) = &last.process_group;
             if last.is_finished() && !last.is_p2p {
@@ -227,8 +257,6 @@ impl Dump {
                 if *count > KEPT_FINISHED {
                     continue;
                 }
-            } else if last.is_finished() && !calls.is_empty() {
-                continue;
             }
             let group = groups.entry(name).or_insert_with(|| {
                 known.share(Group {
@@ -237,7 +265,17 @@ impl Dump {
                     members: Vec::new(),
                 })
             });
-            calls.push(call_of(&file.entries[batch], group.clone()));
+            let is_newest = batch.end == file.entries.len();
+            let call = call_of(&file.entries[batch], group.clone());
+            if call.is_finished {
+                for &transfer in &call.transfers {
+                    *finished_transfers.entry((name.clone(), transfer)).or_default() += 1;
+                }
+            }
+            // Of the finished sends and receives, only the newest call says more than their count does.
+            if !call.is_finished || !last.is_p2p || is_newest {
+                calls.push(call);
+            }
         }
         calls.reverse();
         Ok(Self {
@@ -246,7 +284,13 @@ impl Dump {
             calls,
             entries: file.entries.len(),
             groups: described,
+            has_wrapped: file.entries.first().is_some_and(|oldest| oldest.record_id > 0),
+            finished_transfers,
         })
+    }
+
+    pub fn finished_transfers(&self, group: &Group, transfer: Transfer) -> usize {
+        self.finished_transfers.get(&(group.name.clone(), transfer)).copied().unwrap_or(0)
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use rayon::prelude::*;
 
-pub use dump::{Call, Dump, Group, Tensors};
+pub use dump::{Call, Dump, Group, Tensors, Transfer};
 
 use super::archive::{Allowance, has_archive_name, is_archive};
 use super::discover::name_pattern;
@@ -28,6 +28,8 @@ pub struct Dumps {
     /// By rank.
     pub dumps: Vec<Dump>,
     pub skipped: Vec<Skipped>,
+    /// The files on the disk that were read, or meant to be.
+    pub files: Vec<PathBuf>,
 }
 
 /// Takes a file's first bytes.
@@ -114,6 +116,10 @@ impl Search {
         let mut archives = Vec::new();
         for (file, result) in listing.files.into_iter().zip(results) {
             let path = &file.blob.path;
+            let is_meant = file.named || dump_names.contains(&name_pattern(path));
+            if is_meant || !matches!(result, Ok(Found::Other(_))) {
+                self.found.files.push(file.blob.outer_path().to_owned());
+            }
             match result {
                 Ok(Found::Dump(dump)) => self.found.dumps.push(dump),
                 Ok(Found::Archive) if dump_names.is_empty() => archives.push(file),
@@ -121,9 +127,7 @@ impl Search {
                     self.found.skipped.push(Skipped::new(path, super::discover::UNOPENED_ARCHIVE))
                 }
                 // Passing over a damaged dump would make its rank a suspect.
-                Ok(Found::Other(what))
-                    if file.named || dump_names.contains(&name_pattern(path)) =>
-                {
+                Ok(Found::Other(what)) if is_meant => {
                     self.fail(Error::new(what).in_file(path))?;
                 }
                 Ok(Found::Other(what)) => self.found.skipped.push(Skipped::new(path, what)),

@@ -114,6 +114,8 @@ fn expand(
             for pair in members.chunks_exact(2) {
                 let key = match expand(nodes, pair[0], left_out, depth + 1, budget)? {
                     Value::String(text) => text,
+                    // No dump has such keys, and their text would double with each level.
+                    Value::Array(_) | Value::Object(_) => continue,
                     other => other.to_string(),
                 };
                 if key != left_out {

@@ -108,9 +108,9 @@ impl EventIds {
         let starts_there = |release: &Self| release.meanings()[exit] == Meaning::Exit(entry as u8);
         if let Some(release) = Self::mscclpp_releases().find(starts_there) {
             let known = self.names.iter_mut().zip(release.names).skip(entry);
-            known
-                .filter(|(own, _)| own.is_empty() || own.contains("OP_BASE"))
-                .for_each(|(own, name)| *own = name);
+            for (own, name) in known.filter(|(own, _)| own.is_empty() || own.contains("OP_BASE")) {
+                *own = name;
+            }
         }
     }
 
@@ -124,10 +124,9 @@ impl EventIds {
     /// The preset of the family that one rank's files show.
     pub fn detect(files: &[EventFile], clocks: &Clocks) -> Self {
         let mut counts = [0i64; 256];
-        files
-            .iter()
-            .flat_map(EventFile::records)
-            .for_each(|record| counts[usize::from(record.id)] += 1);
+        for record in files.iter().flat_map(EventFile::records) {
+            counts[usize::from(record.id)] += 1;
+        }
         let first_ids = |side| {
             files
                 .iter()

@@ -67,7 +67,7 @@ pub fn build(
         builder.trace.diagnostics.count(Problem::MissingClockSync, (!synced).into());
         // NVIDIA's counters differ between buffers by seconds, so only AMD's can be borrowed.
         let anchor = (clocks.calibration.or_else(|| builder.first_anchor(file)))
-            .or(borrowed.filter(|_| clocks.is_amd()))
+            .or(if clocks.is_amd() { borrowed } else { None })
             .unwrap_or(Anchor { time: start.unwrap_or_default(), stamp: first.stamp });
         builder.add_buffer(file, anchor, options.npkit_warmup);
     }
@@ -217,7 +217,8 @@ impl Builder<'_> {
             if exit_of.is_none() {
                 let lane = free.pop().map_or(lanes.len(), |Reverse(lane)| lane);
                 if lane == limits::LANES {
-                    let (rank, channel) = (self.rank, file.index);
+                    let rank = self.rank;
+                    let channel = file.index;
                     return Err(Error::limit(format!(
                         "rank {rank}, channel {channel} has more than the limit of {lane} spans open at once; are the event ids right?"
                     )));

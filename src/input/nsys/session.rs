@@ -152,9 +152,13 @@ impl Session {
         let names = recorder.thread_names.values().chain(listed);
         let named = names.filter_map(|name| name.strip_prefix("MPI Rank ")?.parse().ok()).min();
         let launched_as = if is_alone { self.environment.place() } else { None };
-        match self.mpi_ranks.get(&process).copied().or(named) {
-            Some(rank) if launched_as.is_none_or(|(other, _)| other != rank) => Some((rank, None)),
-            _ => launched_as,
+        let Some(rank) = self.mpi_ranks.get(&process).copied().or(named) else {
+            return launched_as;
+        };
+        // The environment also tells the world's size, if it is about this rank.
+        match launched_as {
+            Some((launched_rank, _)) if launched_rank == rank => launched_as,
+            _ => Some((rank, None)),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Builds one process's trace from records, for the profilers that write tables and no events.
 //!
-//! The events get the categories and the args that Kineto would give them. So whatever reads
-//! Kineto's traces reads ours of these too, and so do we.
+//! The events get the categories and the args that Kineto would give them. So a merged file of
+//! them can be read back, by us and by other tools, as a Kineto trace.
 
 mod nccl;
 mod range;

@@ -98,10 +98,11 @@ fn describe(trace: &mut Trace, request: &Request, group_sizes: &HashMap<String, 
     if calls.iter().any(|call| communicator_of(call).as_deref() != group.as_deref()) {
         group = None;
     }
-    let mut bytes = (is_uniform && kernels.len() == 1).then_some(0i64);
-    for call in calls {
-        let own = json::get_number(&trace.args[call.args], MESSAGE_BYTES);
-        bytes = bytes.zip(own).and_then(|(sum, own)| sum.checked_add(own));
+    let mut bytes = None;
+    if is_uniform && kernels.len() == 1 {
+        bytes = calls.iter().try_fold(0i64, |sum, call| {
+            sum.checked_add(json::get_number(&trace.args[call.args], MESSAGE_BYTES)?)
+        });
     }
     use CollectiveKind::{AllGather, AllToAll, Gather, ReduceScatter, Scatter};
     let is_share = matches!(kind, AllGather | ReduceScatter | AllToAll | Gather | Scatter);

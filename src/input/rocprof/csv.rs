@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::process::{Call, Dispatch, Process, Stamp, Transfer};
 use crate::error::{Error, InFile, Result};
 use crate::input::blob::Blob;
+use crate::input::recognise::HEAD_BYTES;
 use crate::model::{Position, Problem};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,10 +45,17 @@ impl Header {
     }
 }
 
+/// rocprofv3 writes commas, and a spreadsheet that saves the table again may write the others.
+fn delimiter(head: &[u8]) -> Option<u8> {
+    let line = head.trim_ascii_start().split(|&byte| byte == b'\n').next()?;
+    [b',', b';', b'\t'].into_iter().find(|&delimiter| {
+        let mut reader = ReaderBuilder::new().delimiter(delimiter).from_reader(line);
+        reader.byte_headers().is_ok_and(|names| Header::new(names).content().is_some())
+    })
+}
+
 pub fn is_known(head: &[u8]) -> bool {
-    let line = head.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let mut reader = ReaderBuilder::new().from_reader(line);
-    reader.byte_headers().is_ok_and(|names| Header::new(names).content().is_some())
+    delimiter(head).is_some()
 }
 
 struct Line<'a> {
@@ -122,7 +130,10 @@ impl Agents {
 pub fn read(blobs: &[Blob]) -> Result<Process> {
     let mut tables = Vec::new();
     for blob in blobs {
-        let mut reader = ReaderBuilder::new().flexible(true).from_reader(blob.open()?);
+        let mut stream = blob.open()?;
+        let delimiter = delimiter(stream.peek(HEAD_BYTES)?).unwrap_or(b',');
+        let mut reader =
+            ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(stream);
         let header = Header::new(reader.byte_headers().map_err(damaged).in_file(&blob.path)?);
         match header.content() {
             Some(content) => tables.push((content, header, reader, blob)),
@@ -138,7 +149,14 @@ pub fn read(blobs: &[Blob]) -> Result<Process> {
     let mut agents = Agents::default();
     let mut fields = ByteRecord::new();
     for (content, header, mut reader, blob) in tables {
-        while reader.read_byte_record(&mut fields).map_err(damaged).in_file(&blob.path)? {
+        loop {
+            match reader.read_byte_record(&mut fields) {
+                Ok(true) => {}
+                Ok(false) => break,
+                // The rows before the damage are kept, and it is counted below.
+                Err(_) if reader.get_ref().damage.is_some() => break,
+                Err(error) => return Err(damaged(error).in_file(&blob.path)),
+            }
             let line = Line { header: &header, fields: &fields };
             let is_whole = fields.len() >= header.0.len();
             if is_whole && content == Content::Agents {
@@ -147,6 +165,10 @@ pub fn read(blobs: &[Blob]) -> Result<Process> {
                 add_record(content, &line, stamp, &agents, &mut process);
             } else {
                 let place = Position::Line(fields.position().map_or(0, csv::Position::line));
+                if is_whole && line.text("start_timestamp").contains(['.', ',']) {
+                    let message = "the times are not whole nanoseconds, as after a spreadsheet has rounded them; use the file that rocprofv3 wrote";
+                    return Err(Error::new(message).at(place).in_file(&blob.path));
+                }
                 process.recorder.diagnostics.raise(Problem::SkippedEvent, place);
             }
         }
@@ -162,8 +184,9 @@ fn add_record(content: Content, line: &Line, stamp: Stamp, agents: &Agents, proc
     let stream = line.number("stream_id");
     match content {
         Content::Kernels => {
+            let name = line.text("kernel_name");
             let kernel = Dispatch {
-                name: &line.text("kernel_name"),
+                name: name.trim(),
                 gpu: gpu("agent_id").unwrap_or(0),
                 queue: line.number("queue_id").unwrap_or(0),
                 stream,

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::process::{Call, Dispatch, Process, Stamp, Transfer};
 use crate::error::{Error, Result};
 use crate::input::stream::Stream;
+use crate::model::Problem;
 
 const GPU_AGENT: i64 = 2;
 
@@ -191,7 +192,10 @@ fn convert(tables: Tables) -> Process {
     }
 
     for record in records.kernel_dispatch {
-        let Some(info) = &record.dispatch_info else { continue };
+        let Some(info) = &record.dispatch_info else {
+            process.recorder.diagnostics.count(Problem::IncompleteEvent, 1);
+            continue;
+        };
         let sizes = |extent: &Extent| [extent.x, extent.y, extent.z];
         let kernel = Dispatch {
             name: kernel_names.get(&info.kernel_id).map_or("unknown kernel", String::as_str),

@@ -150,7 +150,9 @@ fn add_unnamed_tables(item: &mut Item, forms_read: &[usize]) {
     for (form, ending) in ENDINGS.iter().enumerate().skip(FIRST_CSV) {
         if !forms_read.contains(&form)
             && !item.is_pipe()
-            && let Some(blob) = item.blobs[0].sibling(&format!("{prefix}{ending}"))
+            && let Some(blob) = ["", ".gz", ".zst", ".xz"]
+                .iter()
+                .find_map(|packed| item.blobs[0].sibling(&format!("{prefix}{ending}{packed}")))
         {
             item.weight += blob.estimated_size();
             item.blobs.push(blob);

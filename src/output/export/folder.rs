@@ -1,5 +1,6 @@
 //! Moves shards into an export's folder, each whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind as Cause};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::input::lower_case_name;
 use crate::model::export::{LOCK_FILE, Shard};
-use crate::output::file::UnfinishedFolder;
+use crate::temporary::UnfinishedFolder;
 
 /// The tables with a file for each source, and those with one for each shard. `sources` comes last
 /// in and goes first out, since a reader takes it for the whole shard.
@@ -77,50 +78,41 @@ impl Lock {
         }
     }
 
-    pub fn remove_shards(&self, is_unwanted: impl Fn(Shard) -> bool) -> Result<()> {
-        let bin = UnfinishedFolder::inside(&self.export).in_file(&self.export)?;
-        for table in ["sources", "events"] {
-            for shard in
-                shards_with(&self.export, table).into_iter().filter(|&shard| is_unwanted(shard))
-            {
-                self.move_out(shard, bin.path()).in_file(&self.export)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Replaces an earlier attempt at the same shard.
+    /// Replaces an earlier attempt at the same shard, and all shards of another count. If that fails,
+    /// the folder is as it was.
     pub fn commit(&self, staged: Staged) -> Result<()> {
-        let swap = || {
-            self.move_out(staged.shard, staged.path())?;
-            for (from, to) in
-                parts(staged.shard, staged.path()).zip(parts(staged.shard, &self.export))
-            {
-                fs::create_dir_all(to.parent().expect("a part is in a table's folder"))?;
-                rename_if_there(&from, &to)?;
-            }
-            Ok::<(), io::Error>(())
-        };
-        staged.folder.uninterrupted(swap).in_file(&self.export)
-    }
-
-    fn move_out(&self, shard: Shard, bin: &Path) -> io::Result<()> {
-        let parts: Vec<PathBuf> = parts(shard, &self.export).collect();
-        for (number, part) in parts.iter().enumerate().rev() {
-            rename_if_there(
-                part,
-                &bin.join(format!("old-{}-{}-{number}", shard.index, shard.count)),
-            )?;
+        let mut replaced = BTreeSet::from([staged.shard]);
+        for table in ["sources", "events"] {
+            let present = shards_with(&self.export, table);
+            replaced.extend(present.into_iter().filter(|shard| shard.count != staged.shard.count));
         }
-        Ok(())
+        // What is replaced goes into the staged folder, and is removed with it.
+        let mut moves: Vec<(PathBuf, PathBuf)> = Vec::new();
+        for shard in replaced {
+            for part in parts(shard, &self.export).rev() {
+                moves.push((part, staged.path().join(format!("old-{}", moves.len()))));
+            }
+        }
+        moves.extend(parts(staged.shard, staged.path()).zip(parts(staged.shard, &self.export)));
+        moves.retain(|(from, _)| from.exists());
+        staged.folder.uninterrupted(|| move_all_or_none(&moves)).in_file(&self.export)
     }
 }
 
-fn parts(shard: Shard, export: &Path) -> impl Iterator<Item = PathBuf> {
+fn parts(shard: Shard, export: &Path) -> impl DoubleEndedIterator<Item = PathBuf> {
     let folders = FOLDER_TABLES.into_iter().map(move |table| shard.folder(export, table));
     folders.chain(FILE_TABLES.into_iter().map(move |table| shard.file(export, table)))
 }
 
-fn rename_if_there(from: &Path, to: &Path) -> io::Result<()> {
-    if from.exists() { fs::rename(from, to) } else { Ok(()) }
+fn move_all_or_none(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
+    for (done, (from, to)) in moves.iter().enumerate() {
+        let folder = to.parent().expect("a part is in a folder");
+        if let Err(error) = fs::create_dir_all(folder).and_then(|()| fs::rename(from, to)) {
+            for (from, to) in moves[..done].iter().rev() {
+                fs::rename(to, from)?;
+            }
+            return Err(error);
+        }
+    }
+    Ok(())
 }

@@ -19,6 +19,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use arrow_array::RecordBatch;
 pub use events::EventBatches;
 
 use super::{Cut, guard};
@@ -51,9 +52,7 @@ pub fn export(dataset: &Dataset, folder: &Path) -> Result<Exported> {
     if exported.events == 0 {
         return Err(Error::request("the cuts leave no event, so nothing was written"));
     }
-    let lock = Lock::take(folder)?;
-    lock.remove_shards(|shard| shard != Shard::WHOLE)?;
-    lock.commit(staged)?;
+    Lock::take(folder)?.commit(staged)?;
     Ok(exported)
 }
 
@@ -75,7 +74,7 @@ pub fn export_shard(
     }
     guard::refuse_folder_of_inputs(folder, found.files())?;
     folder::refuse_other_count(folder, shard)?;
-    let digest = format!("{:08x}", found.keep_shard(shard));
+    let digest = found.keep_shard(shard);
     let dataset = Loader::read(found, settings)?.finish(settings);
     let all: Vec<usize> = (0..dataset.sources.len()).collect();
     let (staged, mut exported) = stage(&dataset, &all, folder, shard, &digest)?;
@@ -94,6 +93,13 @@ pub fn export_shard(
     Ok(exported)
 }
 
+/// A source whose events are written, with its rows of the shard's small tables.
+struct StagedSource {
+    stored: StoredSource,
+    tracks: RecordBatch,
+    steps: RecordBatch,
+}
+
 /// Writes the sources at the `chosen` places as one shard, which is yet to be committed.
 fn stage(
     dataset: &Dataset,
@@ -104,7 +110,7 @@ fn stage(
 ) -> Result<(Staged, Exported)> {
     let staged = Staged::begin(folder, shard)?;
     let keys = distinct_keys(dataset);
-    let sources = dataset.map_some(chosen, |index, view| {
+    let written = dataset.map_some(chosen, |index, view| {
         let place = chosen.binary_search(&index).expect("the chosen ascend");
         let summary = &dataset.sources[index];
         let (trace, collectives) = selected(view, &summary.collectives);
@@ -122,12 +128,21 @@ fn stage(
         {
             stored.own_rank = stored.rank;
         }
-        let rows = (tables::tracks(&trace, &stored), tables::steps(&trace, &stored));
-        Ok((stored, rows))
+        Ok(StagedSource {
+            tracks: tables::tracks(&trace, &stored),
+            steps: tables::steps(&trace, &stored),
+            stored,
+        })
     })?;
 
-    let (sources, (tracks, steps)): (Vec<StoredSource>, (Vec<_>, Vec<_>)) =
-        sources.into_iter().unzip();
+    let mut sources = Vec::new();
+    let mut tracks = Vec::new();
+    let mut steps = Vec::new();
+    for source in written {
+        sources.push(source.stored);
+        tracks.push(source.tracks);
+        steps.push(source.steps);
+    }
     if !sources.is_empty() {
         tables::write(&shard.file(staged.path(), "tracks"), tracks, &[])?;
         tables::write(&shard.file(staged.path(), "steps"), steps, &[])?;

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::input::export::{StoredShard, read_shard};
 use crate::input::{advice_of, natural_order};
 use crate::model::Summary;
-use crate::model::export::{Shard, StoredSource};
+use crate::model::export::{Shard, StoredSource, are_same_inputs};
 
 /// Returns the shards that are still of an earlier export, with other inputs.
 pub fn settle(
@@ -27,7 +27,7 @@ pub fn settle(
     }
     let stale: Vec<u32> = shards
         .iter()
-        .filter(|stored| stored.inputs != digest)
+        .filter(|stored| !are_same_inputs(&stored.inputs, digest))
         .map(|stored| stored.shard.index)
         .collect();
     if !stale.is_empty()
@@ -37,8 +37,10 @@ pub fn settle(
         return Ok(stale);
     }
 
-    let settings = Settings { observer: settings.observer.clone(), ..Settings::default() };
-    let dataset = Dataset::load(&[folder.to_owned()], &settings)?;
+    let mut reading = Settings { observer: settings.observer.clone(), ..Settings::default() };
+    reading.read.budget = settings.read.budget;
+    // The export's own folder may hold the originals too, and those would be read in its place.
+    let dataset = Dataset::load(&[folder.join("sources")], &reading)?;
     let keys = dataset.sources.iter().map(|summary| summary.source.key.as_str());
     let places: HashMap<&str, usize> = keys.zip(0..).collect();
     for StoredShard { shard, sources, .. } in shards {
@@ -87,8 +89,9 @@ fn guesses_hold(mut sources: Vec<&StoredSource>) -> bool {
     // Steps without numbers are lined up by collectives, which are among the events.
     let counts_steps =
         summaries.iter().any(|summary| !summary.steps.is_empty() && !summary.source.numbered_steps);
-    let mut settled = runs.into_iter().zip(summaries.iter().map(|summary| summary.source.rank));
-    !has_copies
-        && !counts_steps
-        && sources.iter().all(|stored| settled.next() == Some((stored.run, stored.rank)))
+    if has_copies || counts_steps {
+        return false;
+    }
+    let settled = runs.into_iter().zip(summaries.iter().map(|summary| summary.source.rank));
+    settled.eq(sources.iter().map(|stored| (stored.run, stored.rank)))
 }

@@ -43,9 +43,13 @@ impl<'a> Annotations<'a> {
     #[inline(always)]
     fn write_value(&mut self, json: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         // Most values are short whole numbers, which cannot overflow.
-        let (mut number, mut length) = (0, 0);
-        while let Some(digit @ b'0'..=b'9') = json.get(length).filter(|_| length < 18) {
-            (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
+        let mut number = 0;
+        let mut length = 0;
+        while length < 18
+            && let Some(digit @ b'0'..=b'9') = json.get(length)
+        {
+            number = number * 10 + u64::from(digit - b'0');
+            length += 1;
         }
         if let rest @ [b',' | b'}' | b']', ..] = &json[length..] {
             out.number(annotation::INT, number);
@@ -72,8 +76,10 @@ impl<'a> Annotations<'a> {
             _ => json.iter().take_while(|byte| !matches!(byte, b',' | b'}' | b']')).count(),
         };
         let (value, rest) = json.split_at(length);
-        let number =
-            std::str::from_utf8(value).ok().filter(|_| matches!(value[0], b'-' | b'0'..=b'9'));
+        let number = match value.first() {
+            Some(b'-' | b'0'..=b'9') => std::str::from_utf8(value).ok(),
+            _ => None,
+        };
         let is_fraction = |text: &&str| text.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
         if let Some(integer) = number.and_then(|text| text.parse::<i64>().ok()) {
             out.number(annotation::INT, integer as u64);

@@ -220,7 +220,8 @@ impl Encoder for Pftrace {
     /// Each slice's end follows its beginning at once. Perfetto sorts by time and keeps the file's
     /// order among ties, which then is right: earlier slices' ends, then beginnings from the outside in.
     fn encode(&self, trace: &Trace, plan: &Plan, piece: &Piece, out: &mut Vec<u8>) {
-        let (slices, first) = (&trace.tracks[piece.track].slices, plan.uuids[piece.track]);
+        let slices = &trace.tracks[piece.track].slices;
+        let first = plan.uuids[piece.track];
         let mut sequence = Sequence::new(first);
         for (index, ends) in plan.arrows.on(piece) {
             let slice = &slices[index];

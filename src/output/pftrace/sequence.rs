@@ -43,10 +43,8 @@ impl<'a> Sequence<'a> {
 
     #[inline]
     pub fn begin(&mut self, mark: &Mark<'a>, flows: impl Iterator<Item = u64>) {
-        let (kind, track) = (
-            if mark.is_instant { event::INSTANT } else { event::BEGIN },
-            self.track_field(mark.track),
-        );
+        let kind = if mark.is_instant { event::INSTANT } else { event::BEGIN };
+        let track = self.track_field(mark.track);
         write_event(&mut self.packets, mark.time, kind, track, |out| {
             if !mark.category.is_empty() {
                 out.number(

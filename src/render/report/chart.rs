@@ -118,7 +118,7 @@ impl Chart {
         bottom: u32,
     ) -> Result<Vec<Hover>, Failure> {
         let pixels = |characters: usize| (characters as f64 * CHARACTER_WIDTH) as u32 + 12;
-        let left = pixels(self.y.longest_label(paper.label_room));
+        let left = pixels(self.y.longest_label(paper.label_room) + 1);
         let longest_label = self.labels.iter().map(|(_, text)| text.chars().count()).max();
         let right = pixels(longest_label.unwrap_or(2));
         let mut plot = ChartBuilder::on(area)

@@ -76,6 +76,12 @@ fn parts_chart(change: &PhaseChange) -> Chart {
     let title = format!("The critical path{of_phase}, before and after");
     let mut chart = figures::labelled_bars(&title, Unit::Nanoseconds, bars);
     chart.legend = vec![("before".into(), before), ("after".into(), after)];
-    chart.notes.push("The time that each part has on the path of a mean step. Parts that hardly changed are left out.".into());
+    chart.notes.push("The time that each part has on the path of a mean step.".into());
+    if change.parts.len() > MOST_PARTS {
+        chart.notes.push(format!(
+            "This leaves out {}.",
+            counted(change.parts.len() - MOST_PARTS, "smaller part")
+        ));
+    }
     chart
 }

@@ -160,7 +160,7 @@ pub fn bars(title: &str, items: &Items, series: &[Series], join: Join) -> Chart 
             }
         }
         if as_rows {
-            labels.push((point(sum, 0.0), if sum > 0.0 { unit.text(sum) } else { "0".into() }));
+            labels.push((point(sum, 0.0), unit.text(sum)));
         }
         largest = largest.max(sum);
     }
@@ -234,7 +234,8 @@ pub fn heat_map(title: &str, axis: &str, items: &Items, series: &[Series]) -> Op
     for (row, members) in rows.iter().enumerate() {
         for (column, group) in columns.iter().enumerate() {
             let Some(value) = cells[row][column] else { continue };
-            let (x, y) = (column as f64, -(row as f64));
+            let x = column as f64;
+            let y = -(row as f64);
             blocks.push(Block {
                 corners: [(x - 0.5, y - 0.45), (x + 0.5, y + 0.45)],
                 colour: colours::faded(if most > 0.0 { value / most } else { 0.0 }),

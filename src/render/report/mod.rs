@@ -60,12 +60,11 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
         notices.extend(missing.into_iter().map(|notice| Notice { is_warning: false, ..notice }));
     }
 
-    let length = sources
-        .iter()
-        .map(|summary| summary.extent)
-        .reduce(Interval::hull)
-        .unwrap_or_default()
-        .length();
+    let runs = sources.chunk_by(|a, b| a.source.run == b.source.run).count();
+    let extent =
+        sources.iter().map(|summary| summary.extent).reduce(Interval::hull).unwrap_or_default();
+    let length =
+        if runs > 1 { counted(runs, "run") } else { extent.length().rounded().to_string() };
     let slices = sources.iter().map(|summary| summary.slices).sum();
     let hosts: BTreeSet<_> =
         sources.iter().filter_map(|summary| summary.source.host.as_ref()).collect();
@@ -80,7 +79,7 @@ pub fn page(report: &Report, dataset: &Dataset, reword: fn(&str) -> String) -> R
             "{}{on_hosts}, {}, {}",
             counted(sources.len(), "source"),
             counted(slices, "event"),
-            length.rounded()
+            length
         ),
         findings,
         sections: sections::all(report)?,
@@ -95,6 +94,11 @@ impl Page {
         let unlisted_notices = self.notices.drain(self.notices.len().min(LISTED_NOTICES)..).count();
         for notice in &mut self.notices {
             notice.text = shorten(&printable(&reword(&notice.text)), 1000);
+        }
+        for tree in self.sections.iter_mut().flat_map(|section| &mut section.trees) {
+            for note in &mut tree.notes {
+                *note = reword(note);
+            }
         }
         let context = Context { page: self, unlisted_notices, version: env!("CARGO_PKG_VERSION") };
         // The template's name switches on HTML escaping.

@@ -25,6 +25,9 @@ struct Stretch<'a> {
 
 pub fn critical_path(report: &Report) -> Option<Chart> {
     let step = choose_step(&report.why)?;
+    if report.why.runs.iter().any(|run| run.run == step.run && run.hides_waits) {
+        return None;
+    }
     let stretches = stretches_of(step);
     let ranks = choose_ranks(report, step);
     let mut labels: Vec<String> =

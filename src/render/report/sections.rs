@@ -72,12 +72,9 @@ pub fn all(report: &Report) -> Result<Vec<Section>> {
             [table],
         )?);
     }
-    sections.push(Section::new(
-        "Steps",
-        findings::of_steps(report),
-        [step_times(&report.steps)],
-        [],
-    )?);
+    if let Some(chart) = step_times(&report.steps) {
+        sections.push(Section::new("Steps", findings::of_steps(report), [Some(chart)], [])?);
+    }
     sections.push(gpu_time(report)?);
     let charts = [caused_waits(report), waits(report), rates(&report.collectives)];
     sections.push(Section::new("Collectives", findings::of_collectives(report), charts, [])?);
@@ -112,9 +109,14 @@ fn gpu_time(report: &Report) -> Result<Section> {
     let sources: Vec<&SourceSteps> =
         report.steps.iter().filter(|source| source.has_gpu_work()).collect();
     let named = sources.iter().find(|source| report.names(source.run, source.rank));
-    let kernels =
-        named.or(sources.first()).map(|source| tables::top_kernels(source, MOST_TABLE_ROWS));
-    let charts = [breakdown(report, &sources), categories(&sources)];
+    let Some(main) = named.or(sources.first()) else {
+        return Section::new("GPU time", Vec::new(), [], []);
+    };
+    let of_run: Vec<&SourceSteps> =
+        sources.iter().copied().filter(|source| source.run == main.run).collect();
+    let run = (of_run.len() < sources.len()).then_some(main.run);
+    let kernels = [tables::top_kernels(main, MOST_TABLE_ROWS)];
+    let charts = [breakdown(report, &sources), categories(&of_run, run)];
     Section::new("GPU time", findings::of_gpus(report), charts, kernels)
 }
 

@@ -51,14 +51,16 @@ pub fn step_times(sources: &[SourceSteps]) -> Option<Chart> {
 pub fn breakdown(report: &Report, sources: &[&SourceSteps]) -> Option<Chart> {
     let mut items = Items { plural: "GPUs", labels: Vec::new(), named: None };
     let mut gpus: Vec<&Breakdown> = Vec::new();
+    let has_runs = sources.iter().any(|source| source.run != sources[0].run);
     for source in sources {
+        let run = if has_runs { format!("run {}, ", source.run) } else { String::new() };
         if items.named.is_none() && report.names(source.run, source.rank) {
             items.named = Some(gpus.len());
         }
         for gpu in &source.gpus {
             let device =
                 if source.gpus.len() > 1 { format!(", GPU {}", gpu.device) } else { String::new() };
-            items.labels.push(name(&format!("{}{device}", source.label)));
+            items.labels.push(name(&format!("{run}{}{device}", source.label)));
             gpus.push(&gpu.times);
         }
     }
@@ -76,7 +78,8 @@ pub fn breakdown(report: &Report, sources: &[&SourceSteps]) -> Option<Chart> {
     (!series.is_empty()).then(|| figures::bars(title, &items, &series, Join::Mean))
 }
 
-pub fn categories(sources: &[&SourceSteps]) -> Option<Chart> {
+/// Takes the sources of one run, and its number if there are others.
+pub fn categories(sources: &[&SourceSteps], run: Option<u32>) -> Option<Chart> {
     let totals = category_times(sources);
     let whole: Nanos = totals.values().copied().sum();
     if totals.len() < 2 {
@@ -92,7 +95,9 @@ pub fn categories(sources: &[&SourceSteps]) -> Option<Chart> {
             label,
         });
     }
-    let mut chart = figures::labelled_bars("GPU work by category", Unit::Nanoseconds, bars);
+    let of_run = run.map_or(String::new(), |run| format!(", in run {run}"));
+    let mut chart =
+        figures::labelled_bars(&format!("GPU work by category{of_run}"), Unit::Nanoseconds, bars);
     chart.notes.push(format!(
         "Shares of {}, the summed length of all GPU events. Work that overlaps counts twice.",
         whole.rounded()

@@ -18,7 +18,7 @@ const OPEN_PERCENT: f64 = 25.0;
 #[derive(Serialize)]
 pub struct Tree {
     title: String,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
     rows: Vec<Row>,
 }
 

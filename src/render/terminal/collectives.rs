@@ -94,7 +94,9 @@ fn by_size(result: &CollectivesResult) -> Table {
         .with("kind", |row| word(row.kind))
         .with("size", |row| row.bytes.map(Bytes))
         .with("count", |row| row.count)
-        .with("start skew", |row| row.start_skew_us)
+        .with_if(result.ranks.iter().any(|row| row.collectives > 0), "start skew", |row| {
+            row.start_skew_us
+        })
         .with("transfer", |row| row.transfer_us)
         .with("algbw", |row| row.algorithm_gb_per_s.map(Rate))
         .with("busbw", |row| row.bus_gb_per_s.map(Rate))
@@ -118,7 +120,7 @@ fn most_skewed(result: &CollectivesResult, room: usize, is_matched: bool) -> Tab
         .with("peer", |row| row.peer)
         .with("kind", |row| word(row.kind))
         .with("size", |row| row.bytes.map(Bytes))
-        .with_if(is_matched, "start skew", |row| row.start_skew_us)
+        .with("start skew", |row| (row.members > 1).then_some(row.start_skew_us))
         .with("transfer", |row| row.transfer_us)
         .with("last", |row| row.last_rank)
         .with("busbw", |row| row.bus_gb_per_s.map(Rate))

@@ -57,7 +57,12 @@ pub fn write_operators(
     let spread = |line: Line| {
         if has_gpu_work { line.own()?.gpu_spread } else { line.own()?.self_cpu_spread }
     };
-    let table = Table::of("Summed over the trace", lines)
+    let title = if result.ranks > 1 {
+        "Summed over the trace and the ranks; `most` is one rank's largest part"
+    } else {
+        "Summed over the trace"
+    };
+    let table = Table::of(title, lines)
         .with("name", |line| match line.kernel {
             Some(kernel) if screen.style.full_names => format!("  {}", kernel.name),
             Some(kernel) => format!("  {}", short_name(&kernel.name)),

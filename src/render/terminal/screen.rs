@@ -11,6 +11,8 @@ use crate::text::{grouped, printable, shorten_apart, without_middle};
 
 const PADDING: usize = 2;
 const NARROWEST_TEXT: usize = 12;
+/// Rather than cut a text shorter than this, a table gives up columns.
+const READABLE_TEXT: usize = 22;
 
 /// How much a person asked to see, and on what.
 #[derive(Clone, Copy)]
@@ -19,8 +21,12 @@ pub struct Style {
     pub has_colour: bool,
     /// Every row and every source, and not only what fits a screen.
     pub all: bool,
+    /// Even where they do not fit.
+    pub all_columns: bool,
     pub top: Option<usize>,
     pub full_names: bool,
+    /// Puts the library's options in the terms of the command line.
+    pub reword: fn(&str) -> String,
 }
 
 /// It puts an empty line between blocks, and none at the end.
@@ -60,7 +66,8 @@ impl<'a> Screen<'a> {
             }
             let (bold, plain) =
                 if index == 0 && is_answer { ("\x1b[1m", "\x1b[0m") } else { ("", "") };
-            for line in wrap(&printable(sentence.as_ref()), self.style.width) {
+            for line in wrap(&printable(&(self.style.reword)(sentence.as_ref())), self.style.width)
+            {
                 writeln!(self.out, "{bold}{line}{plain}")?;
             }
         }
@@ -94,7 +101,9 @@ impl<'a> Screen<'a> {
             return Ok(());
         }
         let shown: Vec<usize> = (0..count.min(self.rows(usual_rows))).collect();
-        let drawn = self.draw(&table.rows(&shown).without_empty_columns());
+        let mut visible = table.rows(&shown).without_empty_columns();
+        let left_out = self.drop_columns(&mut visible);
+        let drawn = self.draw(&visible);
         let mut title = table.name().to_owned();
         if shown.len() < count {
             title +=
@@ -102,7 +111,26 @@ impl<'a> Screen<'a> {
         }
         self.block()?;
         self.item("", &title)?;
-        writeln!(self.out, "{drawn}")
+        writeln!(self.out, "{drawn}")?;
+        if !left_out.is_empty() {
+            self.item("  ", &format!("(no room for {}; --all has them)", left_out.join(", ")))?;
+        }
+        Ok(())
+    }
+
+    /// Takes columns out until names have room to be read, and returns their headers.
+    fn drop_columns(&self, table: &mut Table) -> Vec<String> {
+        let mut dropped = Vec::new();
+        if self.style.all_columns || self.style.full_names {
+            return dropped;
+        }
+        while table.columns().iter().map(least_width).sum::<usize>() > self.style.width {
+            let Some(place) = least_telling(table) else { break };
+            dropped.push(header(&table.columns()[place]).to_owned());
+            table.remove_column(place);
+        }
+        dropped.retain(|header| !header.is_empty());
+        dropped
     }
 
     fn draw(&self, table: &Table) -> String {
@@ -152,6 +180,32 @@ impl<'a> Screen<'a> {
             limits.partition_point(|&most| width_at(&cut_to(most), most) <= self.style.width);
         cut_to(limits[fitting.saturating_sub(1)])
     }
+}
+
+fn least_width(column: &Column) -> usize {
+    let mut widest = cells::of(column).iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+    if column.column_type() == ColumnType::Text {
+        widest = widest.min(READABLE_TEXT);
+    }
+    PADDING + widest.max(header(column).len())
+}
+
+/// A path beside a rank, else the last column that is the same in every row, else the last of figures.
+fn least_telling(table: &Table) -> Option<usize> {
+    let columns = table.columns();
+    if columns.len() <= 2 {
+        return None;
+    }
+    let is_constant = |column: &Column| {
+        let values = column.values();
+        column.name() != "name"
+            && values.len() > 1
+            && values.iter().all(|value| *value == values[0])
+    };
+    let has_rank = table.column("rank").is_some();
+    let path = columns.iter().position(|column| has_rank && column.name() == "path");
+    let figures = columns.iter().rposition(|column| column.column_type() != ColumnType::Text);
+    path.or(columns.iter().rposition(is_constant)).or(figures)
 }
 
 /// A cell has its own unit.

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Screen;
-use crate::analysis::why::{Cause, RunAnswer, WhyResult};
+use crate::analysis::why::{Bound, Cause, RunAnswer, WhyResult};
 use crate::render::tables;
 use crate::text::{counted, percent};
 
@@ -15,8 +15,15 @@ const CAUSES: usize = 3;
 const LATER_RUNS: usize = 2;
 
 pub fn write(result: &WhyResult, screen: &mut Screen) -> io::Result<()> {
-    let detailed = if screen.style.all { result.runs.len() } else { result.runs.len().min(1) };
-    let (shown, later) = result.runs.split_at(detailed);
+    // The run with the costliest cause is the one that people came for.
+    let mut runs: Vec<&RunAnswer> = result.runs.iter().collect();
+    if !screen.style.all
+        && let Some(cause) = result.causes.first()
+    {
+        runs.sort_by_key(|run| run.run != cause.run);
+    }
+    let (shown, later) =
+        runs.split_at(if screen.style.all { runs.len() } else { runs.len().min(1) });
     for run in shown {
         if result.runs.len() > 1 {
             screen.sentences([format!("== Run {} ==", run.run)])?;
@@ -28,7 +35,10 @@ pub fn write(result: &WhyResult, screen: &mut Screen) -> io::Result<()> {
         lines.extend(run.findings.first().map(|finding| format!("Run {}: {finding}", run.run)));
     }
     if !later.is_empty() {
-        lines.push(format!("--all has the details of {}.", counted(later.len(), "more run")));
+        lines.push(format!(
+            "--all has the details of {}, and `info` says what each run is.",
+            counted(later.len(), "more run")
+        ));
     }
     screen.sentences(lines)
 }
@@ -42,6 +52,9 @@ fn write_run(result: &WhyResult, run: &RunAnswer, screen: &mut Screen) -> io::Re
     }
     screen.table(tables::path(result, run), ROWS)?;
     screen.table(tables::idle(result, run), if costliest.is_none() { ROWS } else { CAUSES })?;
+    if run.bound == Bound::Unknown {
+        return Ok(());
+    }
     let error = percent(run.replay_error.abs());
     let outcome = match run.replay_error {
         share if share.abs() < 0.001 => "within 0.1% of what they were".into(),

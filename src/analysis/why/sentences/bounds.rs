@@ -16,7 +16,8 @@ impl Facts<'_> {
             return None;
         }
         let (&leader, &share) = self.makeup.by_rank.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-        let (rank, part) = (or_dash(leader), percent(share));
+        let rank = or_dash(leader);
+        let part = percent(share);
         if self.is_pipeline {
             return Some(format!(
                 "No rank stands out. The critical path runs through the stages' jobs, and rank {rank} has the most of it ({part})."
@@ -24,13 +25,19 @@ impl Facts<'_> {
         }
         if share >= PACE_SHARE && self.awaited_ranks.contains(&leader) {
             return Some(format!(
-                "Rank {rank} sets the pace, with {part} of the critical path, but its own work is not clearly longer than its peers'."
+                "Rank {rank} sets the pace, with {part} of the critical path, but its own work is not clearly longer than its peers'; `diff` can compare its file with a peer's."
+            ));
+        }
+        if let Some(rank) = self.straggler {
+            return Some(format!(
+                "The others wait for rank {rank} in collectives, but nothing recorded on it explains that."
             ));
         }
         // What a rank did before its capture began may well have stood out.
         let is_start_compared = self.all_steps.first().is_some_and(|step| step.is_compared);
-        let is_doubtful =
-            (is_start_compared && self.late_start().is_some()) || self.long_step().is_some();
+        let is_doubtful = (is_start_compared && self.late_start().is_some())
+            || self.long_step().is_some()
+            || self.bound == Bound::Unknown;
         (!is_doubtful).then(|| "No rank stands out.".into())
     }
 
@@ -69,6 +76,9 @@ impl Facts<'_> {
             "the trace does not show when the host waits for its device".into()
         } else if self.makeup.shares.is_empty() {
             "the steps have no length".into()
+        } else if self.has_gpu_work && !self.has_host_events {
+            "the trace has no launches or other host events, and `info` says how to record them"
+                .into()
         } else if unknown >= 2.0 * NOTABLE {
             format!(
                 "{} of the critical path was not recorded or is not explained",

@@ -14,6 +14,9 @@ use crate::text::{counted, or_dash, percent, printable, shorten, words};
 /// A step that takes so many times as long as usual is pointed out.
 const LONG_STEP: f64 = 1.5;
 
+/// From this difference on, the median step and the mean step are both given.
+const SKEWED: f64 = 0.05;
+
 pub struct Facts<'a> {
     pub all_steps: &'a [StepPath],
     /// Those that are compared.
@@ -25,6 +28,7 @@ pub struct Facts<'a> {
     pub replay_error: f64,
     pub has_markers: bool,
     pub has_gpu_work: bool,
+    pub has_host_events: bool,
     pub hides_waits: bool,
     pub is_pipeline: bool,
     /// Whether the trace has any events of a kind that a path can go through.
@@ -34,6 +38,8 @@ pub struct Facts<'a> {
     pub are_joined: bool,
     /// The ranks that the others wait for during a notable share of the time.
     pub awaited_ranks: Vec<Option<u32>>,
+    /// The rank that `collectives` names. It is looked for only where there is no cause.
+    pub straggler: Option<u32>,
     /// Some calls on the path may hold waiting for ranks that are not here.
     pub lacks_peers: bool,
     pub has_early_kernels: bool,
@@ -75,7 +81,13 @@ impl Facts<'_> {
         }
         let mut sentences = Vec::new();
         for (phase, mut times) in by_phase {
-            let time = Nanos::median(&mut times).rounded();
+            let median = Nanos::median(&mut times);
+            let mean = Nanos::mean(&times);
+            let mut time = median.rounded();
+            // The path's figures are of the mean step.
+            if (mean - median).abs().share_of(median) > SKEWED {
+                time += &format!(" (the median; the mean is {})", mean.rounded());
+            }
             sentences.push(match (phase, times.len()) {
                 _ if !self.has_markers => {
                     format!("The trace marks no steps, so all of it is one, of {time}.")
@@ -84,7 +96,7 @@ impl Facts<'_> {
                 (None, _) => format!("Steps take {time}."),
                 (Some(phase), 1) => format!("The {} step takes {time}.", phase.label()),
                 (Some(phase), count) => {
-                    format!("The {count} {} steps take {time} each.", phase.label())
+                    format!("Each of the {count} {} steps takes {time}.", phase.label())
                 }
             });
         }
