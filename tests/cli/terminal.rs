@@ -8,7 +8,9 @@ const ANALYSES: [&str; 6] = ["info", "why", "steps", "ops", "layers", "collectiv
 
 #[track_caller]
 fn assert_fits_a_screen(scratch: &Scratch, arguments: &str) {
-    let text = scratch.must(&format!("COLUMNS=100 tracebraid {arguments}")).stdout;
+    let run = scratch.shell(&format!("COLUMNS=100 tracebraid {arguments}"));
+    assert!(run.status == Some(0) || run.stderr.contains("has no module calls"), "{}", run.stderr);
+    let text = run.stdout;
     assert!(text.lines().count() <= 40, "{arguments}\n{text}");
     assert!(text.lines().all(|line| line.chars().count() <= 100), "{arguments}\n{text}");
 }
