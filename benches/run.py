@@ -33,6 +33,7 @@ MIB = 1 << 20
 class Case:
     command: list[str | Path]
     output: Path | None = None
+    folder: Path | None = None
     is_peer: bool = False
     keep_output: bool = False
     seconds: list[float] = field(default_factory=list)
@@ -66,6 +67,8 @@ class Case:
             self.examine(self.output, messages)
         if self.output and not self.keep_output:
             self.output.unlink()
+        if self.folder:
+            shutil.rmtree(self.folder)
 
     def warm_up(self) -> None:
         """Reads the inputs, which an earlier case may have pushed out of the page cache."""
@@ -103,6 +106,17 @@ def npkit(folder: str) -> Case:
     return Case([BINARY, "npkit", *flags, "--output_dir", output.parent], output, keep_output=folder == "npkit1")
 
 
+def from_python(question: str) -> Case:
+    return Case([PYTHON, "-c", f"import sys, tracebraid; tracebraid.load(sys.argv[1]).{question}", INPUTS / "gzip8"])
+
+
+def two_processes() -> Case:
+    """What two cores give when nothing is shared: two merges at once, on one thread each."""
+    one = '"$0" merge "$1" -o "$2/$n.json" --threads 1'
+    script = f'for n in 1 2; do {one} & done; wait'
+    return Case(["sh", "-c", script, BINARY, INPUTS / "long", OUT / "pair"], folder=OUT / "pair")
+
+
 def zeros(megabytes: int) -> Case:
     """What the machine takes to write a file of this size, with no work to do."""
     return Case(["dd", "if=/dev/zero", f"of={OUT / 'zeros'}", "bs=1000000", f"count={megabytes}"], OUT / "zeros")
@@ -122,9 +136,11 @@ def own_cases() -> dict[str, Case]:
         "ops": Case([BINARY, "ops", INPUTS / "gzip8"]),
         "diff": Case([BINARY, "diff", INPUTS / "gzip8", INPUTS / "gzip8"]),
         "why, 80 ranks": Case([BINARY, "why", INPUTS / "gzip80"]),
+        "report, 80 ranks": Case([BINARY, "report", INPUTS / "gzip80", "-o", OUT / "report.html"]),
         "export": Case([BINARY, "export", INPUTS / "gzip8", "-o", OUT / "export"]),
         "steps on the export": Case([BINARY, "steps", OUT / "export"]),
-        "steps from Python": Case([PYTHON, "-c", "import sys, tracebraid; tracebraid.load(sys.argv[1]).steps()", INPUTS / "gzip8"]),
+        "steps from Python": from_python("steps()"),
+        "why from Python": from_python("why()"),
         "a million of Kineto's events": merge("kineto1m", "million.json"),
         "a million of Nsight's events": merge("nsight1m", "million.json"),
         "24 ranks, 64 threads": merge("gzip24", "24.json", "--threads", "64"),
@@ -137,6 +153,7 @@ def own_cases() -> dict[str, Case]:
         "80,000 calls beside 399 short ranks": Case([BINARY, "collectives", INPUTS / "uneven80000"]),
         "long trace": merge("long", "long.json"),
         "long trace, one thread": merge("long", "long.json", "--threads", "1"),
+        "long trace, twice at once": two_processes(),
         "3 GB trace": merge("longest", "long.json"),
         "80 ranks": merge("gzip80", "80.json"),
         "80 ranks, aligned": merge("gzip80", "80.json", "--align", "collectives"),
@@ -216,6 +233,7 @@ def print_tables(cases: dict[str, Case]) -> None:
         ("export", "gzip to JSON", "at most 1.5"),
         ("steps", "steps on the export", "at least 2"),
         ("steps from Python", "steps", "at most 1.1"),
+        ("why from Python", "why", "at most 1.1"),
         ("a million of Nsight's events", "a million of Kineto's events", "at most 1"),
         ("long trace, one thread", "long trace", "at least 1.7"),
         ("80 ranks", "gzip to JSON", "at most 13"),
@@ -228,6 +246,9 @@ def print_tables(cases: dict[str, Case]) -> None:
     ]:
         if above in cases and below in cases:
             print(f"| {above} / {below} | {target} | {cases[above].median / cases[below].median:.2f} |")
+    if {"long trace", "long trace, twice at once"} <= cases.keys():
+        ratio = cases["long trace"].median / (cases["long trace, twice at once"].median / 2)
+        print(f"| long trace / half of twice at once | at most 1.05 | {ratio:.2f} |")
     if {"diff", "why", "ops"} <= cases.keys():
         both_sides = 2 * (cases["why"].median + cases["ops"].median)
         print(f"| diff / why and ops on both sides | at most 1 | {cases['diff'].median / both_sides:.2f} |")
@@ -252,7 +273,7 @@ def main() -> None:
     OUT.mkdir(exist_ok=True)
     cases = own_cases() | growing_cases() | ({} if options.no_peers else peer_cases())
     cases = {name: case for name, case in cases.items() if options.only.search(name)}
-    if "steps from Python" in cases:
+    if any("from Python" in name for name in cases):
         install_wheel()
     order, shuffler = list(cases.items()), random.Random(1)
     for run in range(options.runs):

@@ -14,7 +14,7 @@ use cpp_demangle::Symbol;
 const LONGEST: usize = 16 << 10;
 
 /// Functions whose name says nothing, since their template argument is the real kernel.
-const WRAPPERS: [&str; 4] = ["kernel", "Kernel", "Kernel2", "device_kernel"];
+const WRAPPERS: [&str; 5] = ["CppNode", "kernel", "Kernel", "Kernel2", "device_kernel"];
 /// Functions that many operators share, so that the operator is named only in the template.
 const FAMILIES: [&str; 3] = ["elementwise_kernel", "reduce_kernel", "multi_tensor_apply_kernel"];
 /// A word of a template that starts with one of these says nothing about what the kernel does.
@@ -123,7 +123,11 @@ impl Signature {
             self.is_wrapper() || FAMILIES.iter().any(|family| function.ends_with(family));
         let is_filler =
             |word: &str| word.len() < 30 && FILLERS.iter().any(|filler| word.starts_with(filler));
-        match self.template_words().find(|word| word.len() > 5 && !is_filler(word)) {
+        let is_namespace = |word: &str| self.template.contains(&format!("{word}::"));
+        match self
+            .template_words()
+            .find(|word| word.len() > 5 && !is_filler(word) && !is_namespace(word))
+        {
             Some(word) if is_generic => format!("{function}<{word}>"),
             _ => function.into(),
         }
@@ -206,6 +210,10 @@ mod tests {
                 "softmax_warp_forward",
             ),
             ("ncclDevKernel_Generic(ncclDevComm*, channelMasks)", "ncclDevKernel_Generic"),
+            (
+                "torch::autograd::CppNode<fbgemm_gpu::SplitLookup>",
+                "torch::autograd::CppNode<SplitLookup>",
+            ),
             ("_ZN4vllm4siluIfEEvPT_i.kd", "vllm::silu"),
         ] {
             assert_eq!(short_name(name), short);

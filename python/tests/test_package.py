@@ -13,7 +13,6 @@ import pandas
 import polars
 import pyarrow
 import pytest
-
 import tracebraid
 
 pytestmark = pytest.mark.filterwarnings("ignore::tracebraid.TraceWarning")

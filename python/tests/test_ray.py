@@ -8,10 +8,9 @@ from pathlib import Path
 import polars
 import pytest
 import ray
-from ray.cluster_utils import Cluster
-
 import tracebraid
 import tracebraid.ray
+from ray.cluster_utils import Cluster
 
 pytestmark = pytest.mark.filterwarnings("ignore::tracebraid.TraceWarning")
 

@@ -1,10 +1,10 @@
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 __version__: str
 
-_Notices = list[tuple[str, bool]]
-_Options = Mapping[str, object]
+_Notices: TypeAlias = list[tuple[str, bool]]
+_Options: TypeAlias = Mapping[str, object]
 
 class Table:
     name: str

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::error::Result;
 use crate::model::{STEP_CATEGORY, StepWindow, Trace};
 use crate::output::json_common::{self, Quoted};
-use crate::output::{Piece, Sink};
+use crate::output::{JSON_PIECE_SLICES, Piece, Sink};
 
 const STEPS_TID: usize = 2333;
 const STEP_COLOUR: &str = "thread_state_unknown";
@@ -65,7 +65,9 @@ pub fn write_paddle_profile(
 
     let pieces: Vec<_> = plans
         .iter()
-        .flat_map(|plan| Piece::all(plan.0.trace).map(move |piece| (plan, piece)))
+        .flat_map(|plan| {
+            Piece::all(plan.0.trace, JSON_PIECE_SLICES).map(move |piece| (plan, piece))
+        })
         .collect();
     let pieces: Vec<_> = pieces.iter().enumerate().collect();
     sink.write(b"{\"traceEvents\":[")?;

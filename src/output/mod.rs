@@ -36,8 +36,8 @@ pub use timeline::{WriteOutcome, WriteSettings, Written, write_timeline, write_t
 use crate::error::Result;
 use crate::model::{Explanation, Manifest, Nanos, StepWindow, Trace};
 
-/// Slices in one piece: enough to pay for a task, few enough to stay in a core's cache.
-const PIECE_SLICES: usize = 4096;
+/// Slices in one piece of JSON: enough to pay for a task, few enough to stay in a core's cache.
+pub const JSON_PIECE_SLICES: usize = 1024;
 
 /// The form of a written timeline.
 ///
@@ -100,12 +100,12 @@ pub struct Piece {
 }
 
 impl Piece {
-    pub fn all(trace: &Trace) -> impl Iterator<Item = Self> {
-        trace.tracks.iter().enumerate().flat_map(|(track, content)| {
+    pub fn all(trace: &Trace, size: usize) -> impl Iterator<Item = Self> {
+        trace.tracks.iter().enumerate().flat_map(move |(track, content)| {
             let count = content.slices.len();
             (0..count)
-                .step_by(PIECE_SLICES)
-                .map(move |start| Self { track, range: start..count.min(start + PIECE_SLICES) })
+                .step_by(size)
+                .map(move |start| Self { track, range: start..count.min(start + size) })
         })
     }
 }
@@ -113,6 +113,8 @@ impl Piece {
 pub trait Encoder: Send + Sync {
     /// What is worked out for a source before it is written.
     type Plan: Send + Sync;
+
+    const PIECE_SLICES: usize = JSON_PIECE_SLICES;
 
     /// Runs for several sources at once. It may add to the trace's diagnostics.
     fn plan(trace: &mut Trace) -> Result<Self::Plan>;

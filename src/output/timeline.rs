@@ -179,7 +179,9 @@ fn encode<E: Encoder>(
                 encoder.declare(source.index, trace, &mut source.plan, &mut declaration);
                 declarations.push(declaration);
                 tasks.push(Task::Declaration(place));
-                tasks.extend(Piece::all(trace).map(|piece| Task::Slices(place, piece)));
+                tasks.extend(
+                    Piece::all(trace, E::PIECE_SLICES).map(|piece| Task::Slices(place, piece)),
+                );
 
                 outcome.written.slices += trace.slice_count() - memory_track::sample_count(trace);
                 outcome.written.arrows += trace.launches.len() + trace.flows.len();

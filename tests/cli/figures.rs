@@ -123,3 +123,14 @@ fn recomputation_stands_beside_the_module_that_it_repeats() {
 fn kernels_that_share_an_id_go_to_the_calls_that_name_them() {
     assert_eq!(modules(&Scratch::new(), "rocm-shared-id"), json!([["Left", 100], ["Right", 300]]));
 }
+
+#[test]
+fn idle_time_with_work_queued_is_called_doubtful() {
+    let scratch = Scratch::new();
+    for (launched, is_doubtful) in [(20, true), (4990, false)] {
+        let events =
+            [launch(1, 0), kernel("a", 1, 5, 10), launch(2, launched), kernel("b", 2, 5000, 10)];
+        scratch.write_trace("t.json", 0, events);
+        assert_eq!(scratch.ok("steps t.json").stdout.contains("Work was queued"), is_doubtful);
+    }
+}

@@ -61,7 +61,7 @@ fn a_peer_is_a_place_in_the_group_and_a_batch_has_the_state_of_its_end() {
     write_dump(&scratch, 2, &[entry("recv 1<-2", 1, "scheduled")]);
     write_dump(&scratch, 4, &[entry("send 2->1", 1, "scheduled"), closing]);
     // Rank 4's send is finished, so it is rank 2's receive that is stuck.
-assert_eq!(roots(&scratch, "job"), json!([[2, "device_stopped"]]));
+    assert_eq!(roots(&scratch, "job"), json!([[2, "device_stopped"]]));
     scratch.must("rm job/rank_4.json");
     assert_eq!(roots(&scratch, "job"), json!([[4, "no_dump"]]));
 }

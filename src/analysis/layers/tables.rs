@@ -175,8 +175,11 @@ pub fn about_low_coverage(coverage: &Coverage) -> Option<String> {
 } else {
     "`ops` shows the rest."
 }.to_owned();
-    let elsewhere = rest - coverage.graph_replays_us - coverage.no_launch_us - communication;
-    if coverage.backward_us == Nanos::ZERO && elsewhere > coverage.modules_us.times(0.5) {
+    let compute_outside = coverage.non_comm_us - coverage.non_comm_in_modules_us;
+    let may_be_backward = compute_outside - coverage.graph_replays_us;
+    if coverage.backward_us == Nanos::ZERO
+        && may_be_backward > coverage.non_comm_in_modules_us.times(0.5)
+    {
         advice += " If the job trains, LayersQuery::backward adds the backward pass.";
     }
     Some(format!(

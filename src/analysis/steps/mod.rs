@@ -230,15 +230,17 @@ fn breakdown_by_gpu(view: View, work: &[Work], together: Breakdown) -> Vec<GpuBr
     gpus
 }
 
-/// The long gaps before work that had been launched when they began.
+/// The long stretches in which work had been launched, and yet nothing ran.
 fn idle_with_queue(work: &[&Work]) -> Nanos {
     const LONG: Nanos = Nanos::from_micros(1000);
     let mut idle = Nanos::ZERO;
     let mut busy_until = work[0].time.start;
     for item in work {
-        let gap = item.time.start - busy_until;
-        if gap >= LONG && item.launched.is_some_and(|launched| launched <= busy_until) {
-            idle += gap;
+        if let Some(launched) = item.launched {
+            let gap = item.time.start - busy_until.max(launched);
+            if gap >= LONG {
+                idle += gap;
+            }
         }
         busy_until = busy_until.max(item.time.end);
     }

@@ -39,7 +39,7 @@ pub struct RunAnswer {
     pub path: Vec<PathShare>,
     /// How much longer the unchanged replay is than the real steps, as a share of them.
     pub replay_error: f64,
-    /// The trace does not show when the host waits for its device, so the path may count such waits
+    /// The trace does not show, or not believably, when the host waits for its device. So the path may count such waits
     /// as the host's own time.
     pub hides_waits: bool,
 }

@@ -41,6 +41,7 @@ pub fn sum_up(
         causes,
         gpus,
         hides_waits,
+        is_contradicted,
         has_host_events: web.ranks.iter().any(|rank| rank.has_host_events),
         replay_error: (replayed - real).share_of(real),
         has_markers: summaries().any(|summary| !summary.steps.is_empty()),

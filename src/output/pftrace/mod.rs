@@ -167,6 +167,9 @@ fn samples<'a>(trace: &'a Trace, slice: &'a Slice) -> impl Iterator<Item = (Stri
 impl Encoder for Pftrace {
     type Plan = Plan;
 
+    /// Each piece interns its strings afresh, so larger ones make a smaller file.
+    const PIECE_SLICES: usize = 4096;
+
     fn plan(trace: &mut Trace) -> Result<Plan> {
         let series_of = |track: &Track| {
             let slices = if track.kind == TrackKind::Counter { &track.slices[..] } else { &[] };

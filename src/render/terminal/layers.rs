@@ -171,11 +171,7 @@ fn write_table(profile: &Profile, layout: Layout, screen: &mut Screen) -> io::Re
         )?;
     }
     if rows.len() < count {
-        writeln!(
-            out,
-            "These are the {} costliest of {count} rows; --all shows the rest.",
-            rows.len()
-        )?;
+        writeln!(out, "The costliest rows: {} of {count}; --all shows the rest.", rows.len())?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::text::{grouped, printable, shorten_apart, without_middle};
 const PADDING: usize = 2;
 const NARROWEST_TEXT: usize = 12;
 /// Rather than cut a text shorter than this, a table gives up columns.
-const READABLE_TEXT: usize = 22;
+const READABLE_TEXT: usize = 28;
 
 /// How much a person asked to see, and on what.
 #[derive(Clone, Copy)]

@@ -72,7 +72,10 @@ impl Facts<'_> {
 
     fn why_unknown(&self) -> String {
         let unknown = self.makeup.share(kinds_of(Bound::Unknown));
-        if self.hides_waits {
+        if self.is_contradicted {
+            "the recorded waits point to the host, but the device is busy nearly all the time"
+                .into()
+        } else if self.hides_waits {
             "the trace does not show when the host waits for its device".into()
         } else if self.makeup.shares.is_empty() {
             "the steps have no length".into()
@@ -121,8 +124,11 @@ impl Facts<'_> {
             }
             Bound::Communication => "transfers take",
             Bound::DataLoader => "loading data takes",
-            _ if is_listed(&[SegmentKind::Launch, SegmentKind::Sync]) => {
+            _ if self.has_gpu_work && is_listed(&[SegmentKind::Launch, SegmentKind::Sync]) => {
                 "the host, with launches and syncs, takes"
+            }
+            _ if is_listed(&[SegmentKind::Launch, SegmentKind::Sync]) => {
+                "the host, with its handovers to other threads, takes"
             }
             Bound::Host | Bound::Launches | Bound::Syncs | Bound::Unknown => "the host takes",
         }

@@ -30,6 +30,8 @@ pub struct Facts<'a> {
     pub has_gpu_work: bool,
     pub has_host_events: bool,
     pub hides_waits: bool,
+    /// The path runs through the host of a GPU that hardly rests.
+    pub is_contradicted: bool,
     pub is_pipeline: bool,
     /// Whether the trace has any events of a kind that a path can go through.
     pub is_understood: bool,
