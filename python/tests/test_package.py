@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -137,5 +138,6 @@ def test_the_manuals_queries_find_rows(traces):
 
 
 def test_the_manuals_program_runs(capsys):
-    exec(blocks("python.md", "python")[0], {})
+    Path("manual.py").write_text(blocks("python.md", "python")[0])
+    runpy.run_path("manual.py")
     assert "Rank 1" in capsys.readouterr().out
