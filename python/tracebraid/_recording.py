@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import re
-import shutil
-import socket
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Protocol
 
 # The job waits while its trace is compressed, and higher levels gain little on traces.
@@ -28,6 +23,12 @@ def trace_handler(folder: str | os.PathLike[str], *, run: str | None = None) -> 
     Without `run`, the name starts with Slurm's or torchrun's id of the job. A file appears whole or
     not at all, and each profiling cycle gets its own.
     """
+    # These would double the time that importing the package takes.
+    import gzip
+    import shutil
+    import socket
+    import tempfile
+    from pathlib import Path
 
     def save(profiler: Profiler) -> None:
         worker = re.sub(r"[^\w.-]", "-", f"{run or run_id()}_{socket.gethostname()}_rank{own_rank()}")

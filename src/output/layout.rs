@@ -41,7 +41,8 @@ impl Layout {
         {
             let process = &trace.processes[track.process];
             let mut name = row_name(track);
-            if track.kind == TrackKind::Stream {
+            // Some producers name such a row themselves, and not all of them use NCCL.
+            if track.kind == TrackKind::Stream && !name.contains("Communication") {
                 let work = || track.slices.iter().filter(|slice| slice.kind.is_gpu_work());
                 if 2 * work().filter(|slice| slice.role == Role::Communication).count()
                     > work().count()

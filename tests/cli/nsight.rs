@@ -133,3 +133,18 @@ fn real_exports_have_their_reference_figures() {
         assert!(!(run.stdout + &run.stderr).contains("do-not-copy"), "{command}");
     }
 }
+
+#[test]
+fn a_sync_is_on_the_gpu_of_its_context() {
+    let scratch = Scratch::new();
+    let script = "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD contextId;
+        UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET deviceId = 3, contextId = 2;
+        CREATE TABLE CUPTI_ACTIVITY_KIND_SYNCHRONIZATION AS
+            SELECT start, end, 0 AS deviceId, contextId, streamId, globalPid, 3 AS syncType FROM CUPTI_ACTIVITY_KIND_KERNEL;";
+    write_report(&scratch, "a.sqlite", 0, 0, 100_000, false).execute_batch(script).unwrap();
+    let timeline = scratch.merge("a.sqlite");
+    let pid = |name: &str| {
+        slices(&timeline).into_iter().find(|slice| slice["name"] == name).unwrap()["pid"].clone()
+    };
+    assert_eq!(pid("Stream Sync"), pid("ncclDevKernel_Generic"));
+}

@@ -188,15 +188,15 @@ fn share_out<'a>(view: View<'a>, work: &'a [Work<'a>]) -> Vec<Owned<'a>> {
 /// turning up until the last step.
 fn has_lost_launches(view: View) -> bool {
     let trace = view.trace;
-    let of_last_step =
-        |work: &GpuWork| trace.step_of(*work).is_some_and(|at| at + 1 == trace.steps.len());
-    let Some(last_step_starts) =
-        trace.gpu_work().filter(of_last_step).map(|work| work.slice.start).min()
+    let unlaunched = trace.gpu_work().filter(|work| work.launch.is_none());
+    let (Some(latest), Some(last_step)) =
+        (unlaunched.map(|work| work.slice.start).max(), trace.steps.len().checked_sub(1))
     else {
         return false;
     };
+    let is_of_last_step = |work: GpuWork| trace.step_of(work) == Some(last_step);
     trace.records_launches
-        && trace.gpu_work().any(|work| work.launch.is_none() && work.slice.start > last_step_starts)
+        && trace.gpu_work().any(|work| work.slice.start < latest && is_of_last_step(work))
 }
 
 fn clipped_kernels(work: &[Work]) -> Vec<ClippedKernel> {

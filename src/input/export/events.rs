@@ -46,6 +46,7 @@ pub fn read_events(
 ) -> Result<()> {
     let mut pager = ArgPager::default();
     let batches = open(file, stored.checksums[0], &EVENT_COLUMNS)?;
+    trace.args.bytes.reserve_exact(stored.args_bytes.min(budget.wave()));
     let ids = Ids::new(stored);
     let arrow = trace.strings.intern(LAUNCH_ARROW);
     let mut event = 0;

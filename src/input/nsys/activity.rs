@@ -149,28 +149,38 @@ fn graphs(part: &Part) -> Result<Processes> {
 }
 
 fn syncs(part: &Part) -> Result<Processes> {
-    part.read(&[&GPU_COLUMNS[..], &["syncType", "eventId"]].concat(), |row, recorder| {
-        let sync = GpuRecord::of(row);
-        let name = match row.integer(OWN) {
-            Some(1) => "Event Sync",
-            Some(2) => "Stream Wait Event",
-            Some(3) => "Stream Sync",
-            Some(4) => "Context Sync",
-            _ => "Unknown Sync",
-        };
-        let mut awaited = None;
-        if let (Some(id), Some(event), Some(call)) =
-            (row.integer(0), row.integer(OWN + 1), sync.correlation)
-        {
-            awaited = part.session.record_before(process_of(id), event, call);
-        }
-        let args = sync
-            .args(recorder)
-            .number("wait_on_stream", awaited.map(|record| record.stream))
-            .number("wait_on_cuda_event_record_corr_id", awaited.map(|record| record.correlation))
-            .finish();
-        recorder.add(sync.named(Class::SYNC, name, args));
-    })
+    part.read(
+        &[&GPU_COLUMNS[..], &["syncType", "eventId", "contextId"]].concat(),
+        |row, recorder| {
+            let mut sync = GpuRecord::of(row);
+            // Real reports give every sync device 0, and only its context tells the truth.
+            if let Some(gpu) = part.session.gpu_of_context(row.integer(0), row.integer(OWN + 2)) {
+                sync.device = gpu;
+            }
+            let name = match row.integer(OWN) {
+                Some(1) => "Event Sync",
+                Some(2) => "Stream Wait Event",
+                Some(3) => "Stream Sync",
+                Some(4) => "Context Sync",
+                _ => "Unknown Sync",
+            };
+            let mut awaited = None;
+            if let (Some(id), Some(event), Some(call)) =
+                (row.integer(0), row.integer(OWN + 1), sync.correlation)
+            {
+                awaited = part.session.record_before(process_of(id), event, call);
+            }
+            let args = sync
+                .args(recorder)
+                .number("wait_on_stream", awaited.map(|record| record.stream))
+                .number(
+                    "wait_on_cuda_event_record_corr_id",
+                    awaited.map(|record| record.correlation),
+                )
+                .finish();
+            recorder.add(sync.named(Class::SYNC, name, args));
+        },
+    )
 }
 
 fn cuda_calls(part: &Part) -> Result<Processes> {

@@ -83,25 +83,25 @@ impl Adapter for Nsight {
     fn read(&self, item: &Item, _: &ReadOptions) -> Result<Vec<Trace>> {
         let database = Database::open(&item.blobs[0])?;
         let session = Session::read(&database)?;
-        let mut processes: Vec<(Vec<i64>, i64, Recorder)> = Vec::new();
+        let mut processes = Vec::new();
         for (id, recorder) in read_events(&database, &session)? {
-            processes.push((recorder.gpus(), id, recorder));
+            processes.push(Process { id, gpus: recorder.gpus(), recorder });
         }
 
         let mut left_out = 0;
-        if processes.iter().any(|(gpus, ..)| !gpus.is_empty()) {
-            let idle = processes.extract_if(.., |(gpus, ..)| gpus.is_empty());
-            left_out = idle.map(|(.., recorder)| recorder.record_count()).sum();
+        if processes.iter().any(|process| !process.gpus.is_empty()) {
+            let idle = processes.extract_if(.., |process| process.gpus.is_empty());
+            left_out = idle.map(|process| process.recorder.record_count()).sum();
         }
         // Where nothing tells the ranks, they follow the GPUs.
-        processes.sort_by_key(|(gpus, id, _)| (gpus.first().copied(), *id));
+        processes.sort_by_key(|process| (process.gpus.first().copied(), process.id));
         if processes.is_empty() {
-            processes.push(Default::default());
+            processes.push(Process::default());
         }
 
         let is_alone = processes.len() == 1;
         let mut traces = Vec::new();
-        for (position, (gpus, id, mut recorder)) in processes.into_iter().enumerate() {
+        for (position, Process { id, gpus, mut recorder }) in processes.into_iter().enumerate() {
             let mut source = session.source(&gpus);
             if let Some((rank, world_size)) = session.place_of(id, &recorder, is_alone) {
                 source.rank = Some(rank);
@@ -122,6 +122,14 @@ impl Adapter for Nsight {
         traces[0].diagnostics.count(Problem::IdleProcess, left_out);
         Ok(traces)
     }
+}
+
+#[derive(Default)]
+struct Process {
+    id: i64,
+    /// Those on which it has work, ascending.
+    gpus: Vec<i64>,
+    recorder: Recorder,
 }
 
 impl Session {

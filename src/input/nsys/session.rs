@@ -42,6 +42,8 @@ pub struct Session {
     /// The CUDA ordinal of each GPU, and its model.
     gpus: Vec<(Option<i64>, String)>,
     event_records: BTreeSet<EventRecord>,
+    /// The GPU of each process's CUDA contexts.
+    context_gpus: HashMap<(Option<i64>, i64), i64>,
 }
 
 impl Session {
@@ -63,7 +65,26 @@ impl Session {
                 session.event_records.insert(EventRecord { process, event, correlation, stream });
             }
         })?;
+        if database.has_table("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION") {
+            session.read_contexts(database)?;
+        }
         Ok(session)
+    }
+
+    fn read_contexts(&mut self, database: &Database) -> Result<()> {
+        database.scan(
+            "CUPTI_ACTIVITY_KIND_KERNEL",
+            &["globalPid", "contextId", "deviceId"],
+            |row| {
+                if let (Some(context), Some(gpu)) = (row.integer(1), row.integer(2)) {
+                    self.context_gpus.insert((row.integer(0), context), gpu);
+                }
+            },
+        )
+    }
+
+    pub fn gpu_of_context(&self, global_pid: Option<i64>, context: Option<i64>) -> Option<i64> {
+        self.context_gpus.get(&(global_pid, context?)).copied()
     }
 
     fn read_machine(&mut self, database: &Database) -> Result<()> {
