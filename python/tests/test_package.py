@@ -93,6 +93,8 @@ def test_errors_have_kinds_and_repairs_are_warnings():
 def test_other_threads_run_and_ctrl_c_ends_a_call():
     """The pipe has no data, so the call can only end by the signal, which another thread has to send."""
     os.mkfifo("pipe")
+    # A shell starts its background jobs with this signal ignored, and Python then leaves it so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def interrupt():
         with open("pipe", "w"):
