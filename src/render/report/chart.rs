@@ -26,7 +26,7 @@ struct Paper {
 }
 
 const WIDE: Paper = Paper { width: 900, label_room: 40 };
-const NARROW: Paper = Paper { width: 360, label_room: 17 };
+const NARROW: Paper = Paper { width: 360, label_room: 23 };
 
 pub struct Block {
     /// Two opposite ones.
