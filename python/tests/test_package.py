@@ -51,6 +51,12 @@ def test_outputs_are_the_commands(command):
     assert polars.DataFrame(job.events()).equals(polars.read_parquet("job/events/**/*.parquet"))
 
 
+def test_advice_names_keywords_in_every_form():
+    Path("t.json").write_text(kernel_trace("gemm"))
+    [source] = tracebraid.load("t.json").info().to_dict()["sources"]
+    assert any("step_marker=" in advice for advice in source["missing"])
+
+
 def test_other_libraries_take_tables_as_they_are():
     answer = tracebraid.load("examples/kineto").collectives()
     table = answer["collectives"]

@@ -103,6 +103,20 @@ impl DiagnosticRow {
 }
 
 impl Outcome for InfoResult {
+    #[cfg(feature = "cli")]
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        let mut messages: Vec<&mut String> = self.warnings.iter_mut().collect();
+        messages.extend(self.failed.iter_mut().map(|file| &mut file.reason));
+        for source in &mut self.sources {
+            messages.extend(&mut source.missing);
+            messages.extend(&mut source.remark);
+            for row in &mut source.diagnostics {
+                messages.extend([&mut row.description, &mut row.advice]);
+            }
+        }
+        messages
+    }
+
     fn tables(&self) -> Vec<Table> {
         let table = Table::of("sources", &self.sources)
             .with("path", |source| &source.path)

@@ -6,6 +6,16 @@ use crate::analysis::ops::{GroupBy, SortBy};
 use crate::dataset::Align;
 use crate::output::Format;
 
+/// Reads the `word` that was given for Python's keyword `name`.
+#[cfg(feature = "python")]
+pub fn choose<T: ValueEnum>(name: &str, word: &str) -> crate::error::Result<T> {
+    T::from_str(&word.replace('_', "-"), true).map_err(|_| {
+        let choices = T::value_variants().iter().filter_map(T::to_possible_value);
+        let choices: Vec<String> = choices.map(|choice| choice.get_name().into()).collect();
+        crate::Error::request(format!("{name}={word:?}: expected one of {}", choices.join(", ")))
+    })
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum AlignFlag {
     /// Estimate offsets from the ends of matching collectives

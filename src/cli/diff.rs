@@ -97,7 +97,7 @@ impl Diff {
         let after =
             self.load("after", &self.after, self.after_runs.as_ref(), self.after_steps.as_ref())?;
         let mut result = diff::run(&before, &after, &query)?;
-        put_flags(&mut result.findings);
+        put_flags(&mut result);
 
         let inputs =
             [&before.intake.files[..], &after.intake.files, &query.captures.files].concat();

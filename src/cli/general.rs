@@ -9,7 +9,7 @@ use clap::{ArgAction, Args};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::console;
-use crate::budget::{self, Budget};
+use crate::budget::{Budget, system};
 use crate::text::counted;
 
 const FEW_THREADS: usize = 4;
@@ -50,7 +50,7 @@ impl General {
         *CHOSEN_BUDGET.lock().unwrap_or_else(PoisonError::into_inner) = self.memory;
         let threads = budget().threads(self.threads.map(NonZeroUsize::get));
         if threads > FEW_THREADS {
-            budget::give_memory_back_early();
+            system::give_memory_back_early();
         }
         if self.threads.is_some_and(|wanted| wanted.get() > threads) {
             tracing::info!(

@@ -28,14 +28,7 @@ impl Info {
         let settings = self.inputs.reading.settings()?;
         let dataset = Dataset::survey(&self.inputs.paths, &settings)?;
         let mut result = info::run(&dataset)?;
-        put_flags(&mut result.warnings);
-        put_flags(result.failed.iter_mut().map(|file| &mut file.reason));
-        for source in &mut result.sources {
-            put_flags(source.missing.iter_mut().chain(&mut source.remark));
-            for row in &mut source.diagnostics {
-                put_flags([&mut row.description, &mut row.advice]);
-            }
-        }
+        put_flags(&mut result);
         self.result.print(&result, &dataset.intake.files, terminal::info::write)?;
 
         let failures = &dataset.intake.failures;

@@ -59,7 +59,7 @@ impl Ops {
         }
         let dataset = self.dataset.load()?;
         let mut result = ops::run(&dataset, &query)?;
-        put_flags(&mut result.findings);
+        put_flags(&mut result);
         let shows_memory = flags.is_table("memory");
         if shows_memory && result.memory.is_empty() {
             anyhow::bail!("no allocations were recorded; profile_memory=True gives them");

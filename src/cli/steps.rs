@@ -80,7 +80,7 @@ impl Steps {
         };
         let dataset = self.dataset.load_only(Needs::Times)?;
         let mut result = steps::run(&dataset, &query)?;
-        put_flags(result.sources.iter_mut().flat_map(|source| &mut source.missing));
+        put_flags(&mut result);
         if self.result.is_for_people() && !self.result.wants_table() {
             // The text itself says what each source lacks.
             console::tell(steps::about_bubbles(&result.sources, result.is_subset));

@@ -2,6 +2,7 @@
 //!
 //! The library names an option as a Rust program would set it. A person at a shell needs the flag.
 
+use crate::analysis::Outcome;
 use crate::text::reword_options;
 
 /// For example, `Options::keep_going` becomes `--keep-going`.
@@ -9,8 +10,8 @@ pub fn with_flags(message: &str) -> String {
     reword_options(message, flag)
 }
 
-pub fn put_flags<'a>(messages: impl IntoIterator<Item = &'a mut String>) {
-    for message in messages {
+pub fn put_flags(result: &mut impl Outcome) {
+    for message in result.messages_mut() {
         *message = with_flags(message);
     }
 }

@@ -104,7 +104,10 @@ pub fn write_paddle_profile(
     }
     names.sort();
     names.dedup();
-    for (tid, name) in names.iter().filter(|_| style == PaddleStyle::Perfetto) {
+    if style != PaddleStyle::Perfetto {
+        names.clear();
+    }
+    for (tid, name) in &names {
         let event = json!({"ph": "M", "cat": "__metadata", "name": "thread_name", "pid": 0, "tid": tid, "ts": 0, "args": {"name": name}});
         rest += &format!(",\n{event}");
     }

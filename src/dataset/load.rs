@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::store::{Parked, Store};
 use super::{Intake, Needs, Settings, Stage, split_into_waves};
-use crate::budget;
+use crate::budget::system;
 use crate::derive::{self, Matching};
 use crate::error::{Error, Result};
 use crate::input::{Discovery, Item, Skipped};
@@ -68,7 +68,7 @@ impl Loader {
         derive::settle_ranks(
             &mut read.iter_mut().map(|source| &mut source.summary.source).collect::<Vec<_>>(),
             &unread_ranks,
-            intake.failures.iter().filter_map(Error::path).collect(),
+            intake.unreadable(),
         );
         if let Some(ranks) = &settings.ranks {
             let mut all = unread_ranks;
@@ -215,7 +215,7 @@ fn read_items(items: &[Item], settings: &Settings, intake: &mut Intake) -> Resul
         }
     }
     let folder = tempfile::env::temp_dir();
-    if store.bytes_in_files() > MUCH_SPILLED && budget::is_in_memory(&folder) {
+    if store.bytes_in_files() > MUCH_SPILLED && system::is_in_memory(&folder) {
         let text = format!(
             "{} of sources wait in {}, which is kept in memory; choose a temporary folder on a disk, as with TMPDIR",
             size(store.bytes_in_files() as u64),
@@ -314,11 +314,7 @@ fn drop_empty(read: &mut Vec<ReadSource>, settings: &Settings, intake: &mut Inta
         } else if settings.strict && !read.is_empty() && source.rank.is_some() {
             too_strict(reason)
         } else {
-            intake.skipped.push(Skipped {
-                path: source.path,
-                reason: reason.into(),
-                is_notable: true,
-            });
+            intake.skipped.push(Skipped { is_notable: true, ..Skipped::new(&source.path, reason) });
             continue;
         };
         if !settings.keep_going {

@@ -13,7 +13,7 @@ mod store;
 mod waves;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use load::{Loader, nothing_found};
@@ -107,6 +107,19 @@ pub struct Intake {
     pub is_subset: bool,
     /// If some ranks were chosen, all that there were.
     pub all_ranks: Option<NumberSet>,
+}
+
+impl Intake {
+    /// The inputs that could not be read, now or when an export was made of them.
+    pub fn unreadable(&self) -> Vec<&Path> {
+        let mut paths: Vec<&Path> = self.failures.iter().filter_map(Error::path).collect();
+        for skipped in &self.skipped {
+            if skipped.keeps_rank {
+                paths.push(&skipped.path);
+            }
+        }
+        paths
+    }
 }
 
 impl Dataset {

@@ -17,11 +17,13 @@ pub struct Skipped {
     pub reason: String,
     /// It may have been meant as an input, so the user is warned.
     pub is_notable: bool,
+    /// It was an input that could not be read, so the files after it do not take its rank.
+    pub keeps_rank: bool,
 }
 
 impl Skipped {
     pub fn new(path: &Path, reason: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), reason: reason.into(), is_notable: false }
+        Self { path: path.to_owned(), reason: reason.into(), is_notable: false, keeps_rank: false }
     }
 
     pub fn derived(path: &Path) -> Self {

@@ -18,6 +18,8 @@ pub const EXPORT_VERSION: u32 = 1;
 /// The keys in the footer of a shard's table of sources.
 pub const VERSION_KEY: &str = "tracebraid.version";
 pub const INPUTS_KEY: &str = "tracebraid.inputs";
+/// A JSON list of the inputs that could not be read, and that the shard went past.
+pub const UNREAD_KEY: &str = "tracebraid.unread";
 
 /// Shards that share a folder take turns through this file.
 pub const LOCK_FILE: &str = ".tracebraid-lock";

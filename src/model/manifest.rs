@@ -123,9 +123,15 @@ impl Manifest {
             offset_ns: source.offset.get(),
             numbered_steps: source.numbered_steps,
             cut: is_cut || source.was_cut,
-            steps: (steps.iter().filter(|_| have_room).filter_map(&shown))
-                .map(|step| ManifestStep::new(&step, origin))
-                .collect(),
+            steps: if have_room {
+                steps
+                    .iter()
+                    .filter_map(&shown)
+                    .map(|step| ManifestStep::new(&step, origin))
+                    .collect()
+            } else {
+                Vec::new()
+            },
         };
         Self {
             version: FORMAT_VERSION,

@@ -144,10 +144,10 @@ impl Encoder for ChromeJson {
                             out,
                         );
                     }
-                    let sort_index = process
-                        .sort_index
-                        .filter(|_| self.is_single())
-                        .unwrap_or(self.taken_pids.len() as i64);
+                    let sort_index = match process.sort_index {
+                        Some(recorded) if self.is_single() => recorded,
+                        _ => self.taken_pids.len() as i64,
+                    };
                     self.frame.metadata(
                         "process_sort_index",
                         &pid,

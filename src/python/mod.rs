@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use pyo3::prelude::*;
 
+use crate::analysis::replays::GraphCaptures;
 use crate::analysis::{
     Outcome, bandwidth, collectives, diff, hang, info, layers, ops, report, steps, why,
 };
@@ -42,7 +43,10 @@ struct Answer {
 }
 
 impl Answer {
-    fn of(result: impl Outcome) -> Self {
+    fn of(mut result: impl Outcome) -> Self {
+        for message in result.messages_mut() {
+            *message = in_python_terms(message);
+        }
         let mut json = Vec::new();
         render::write_json(&result, &mut json).expect("a Vec takes any write");
         Self {
@@ -51,6 +55,13 @@ impl Answer {
             notices: notices(result.notices()),
             json: String::from_utf8(json).expect("JSON is UTF-8"),
         }
+    }
+
+    /// Also tells what was wrong with the files of the graphs' captures.
+    fn with_captures(result: impl Outcome, captures: &GraphCaptures) -> Self {
+        let mut answer = Self::of(result);
+        answer.notices.extend(notices(captures.notices().to_vec()));
+        answer
     }
 }
 
@@ -90,11 +101,17 @@ impl Dataset {
     }
 
     fn layers(&self, py: Python, options: options::Layers) -> PyResult<Answer> {
-        self.ask(py, |sources| layers::run(&sources, &options.query()?).map(Answer::of))
+        self.ask(py, |sources| {
+            let query = options.query()?;
+            Ok(Answer::with_captures(layers::run(&sources, &query)?, &query.captures))
+        })
     }
 
     fn ops(&self, py: Python, options: options::Ops) -> PyResult<Answer> {
-        self.ask(py, |sources| ops::run(&sources, &options.query()?).map(Answer::of))
+        self.ask(py, |sources| {
+            let query = options.query()?;
+            Ok(Answer::with_captures(ops::run(&sources, &query)?, &query.captures))
+        })
     }
 
     fn collectives(&self, py: Python) -> PyResult<Answer> {
@@ -115,7 +132,7 @@ impl Dataset {
             let before = before.observed_by(observer.clone());
             let after = after.observed_by(observer);
             let query = diff::DiffQuery { captures: options::captures(&graph_captures)? };
-            diff::run(&before, &after, &query).map(Answer::of)
+            Ok(Answer::with_captures(diff::run(&before, &after, &query)?, &query.captures))
         })
     }
 

@@ -5,7 +5,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use pyo3::FromPyObject;
 
 use crate::analysis::bandwidth::BandwidthQuery;
@@ -17,7 +16,7 @@ use crate::analysis::rules::Rules;
 use crate::analysis::steps::StepsQuery;
 use crate::analysis::why;
 use crate::budget::Budget;
-use crate::cli::choices::{AlignFlag, Assign, ByFlag, FormatFlag, SortFlag};
+use crate::cli::choices::{AlignFlag, Assign, ByFlag, FormatFlag, SortFlag, choose};
 use crate::dataset::{Selection, Settings};
 use crate::derive::StepRule;
 use crate::error::{Error, Result};
@@ -28,15 +27,6 @@ fn parse<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> Result<Opt
     let parsed = text.map(str::parse).transpose();
     parsed
         .map_err(|error| Error::request(format!("{name}={:?}: {error}", text.unwrap_or_default())))
-}
-
-/// Takes the words that the flag of the same meaning does.
-fn choose<T: ValueEnum>(name: &str, word: &str) -> Result<T> {
-    T::from_str(&word.replace('_', "-"), true).map_err(|_| {
-        let choices = T::value_variants().iter().filter_map(T::to_possible_value);
-        let choices: Vec<String> = choices.map(|choice| choice.get_name().into()).collect();
-        Error::request(format!("{name}={word:?}: expected one of {}", choices.join(", ")))
-    })
 }
 
 pub fn captures(paths: &[PathBuf]) -> Result<GraphCaptures> {

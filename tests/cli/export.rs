@@ -183,3 +183,19 @@ fn shards_that_are_settled_beside_their_inputs_keep_their_events() {
     scratch.must("for shard in 0/2 1/2; do tracebraid export job -o ./job --shard $shard; done; rm job/*.json");
     assert_eq!(column(list(&scratch.json("info job")["sources"]), "rank"), json!([0, 1, 2]));
 }
+
+#[test]
+fn an_input_that_shards_go_past_is_remembered_and_keeps_its_rank() {
+    let scratch = Scratch::new();
+    for name in ["a", "c", "d"] {
+        let trace = json!({"traceEvents": [kernel(name, 1, 0, 5)]});
+        scratch.write(format!("in/{name}.json"), trace.to_string());
+    }
+    scratch.write("in/b.json", r#"{"traceEvents": [{"ph": "X", "na"#);
+    scratch.must(
+        "for shard in 0/2 1/2; do tracebraid export in -o job --keep-going --shard $shard; done",
+    );
+    let info = scratch.json("info job");
+    assert_eq!(column(list(&info["sources"]), "rank"), json!([0, 2, 3]));
+    assert!(info.to_string().contains("could not be read when the export was made"));
+}

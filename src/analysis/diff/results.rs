@@ -149,6 +149,11 @@ pub enum Status {
 }
 
 impl Outcome for DiffResult {
+    #[cfg(feature = "cli")]
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        self.findings.iter_mut().collect()
+    }
+
     fn tables(&self) -> Vec<Table> {
         let changes = Table::of("changes", &self.changes)
             .with("name", |change| &change.name)

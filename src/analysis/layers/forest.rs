@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::backward::{forward_module, forward_operators};
-use super::{Coverage, LayersQuery, operators};
+use super::{Coverage, LayersQuery};
 use crate::analysis::replays::{CapturedCall, Replays};
 use crate::dataset::View;
 use crate::error::{Error, Result};
@@ -340,8 +340,11 @@ impl<'a> Forest<'a> {
     pub fn operator_trace(&self, child: Child) -> Arc<str> {
         let Child::Work { work, launch } = child else { return "".into() };
         if let Some(attribution) = self.replays.of(work) {
-            return operators::describe(&attribution.origin.operator.name, attribution.args())
-                .into();
+            return torch::call_text::describe(
+                &attribution.origin.operator.name,
+                attribution.args(),
+            )
+            .into();
         }
         let module = self.calls.module_around(launch);
         // A track is sorted from the outside in, so an earlier id encloses the module.
@@ -351,7 +354,7 @@ impl<'a> Forest<'a> {
         let describe = |chain: &Vec<SliceId>| {
             let mut descriptions = Vec::new();
             for operator in chain.iter().map(|&id| &self.trace[id]) {
-                descriptions.push(operators::describe(
+                descriptions.push(torch::call_text::describe(
                     self.trace.name(operator),
                     &self.trace.args[operator.args],
                 ));

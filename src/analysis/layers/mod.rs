@@ -2,7 +2,6 @@
 
 pub mod backward;
 mod forest;
-mod operators;
 mod results;
 mod tables;
 

@@ -8,7 +8,6 @@ mod results;
 mod rows;
 mod sentences;
 mod tally;
-mod work;
 
 use std::cmp::Reverse;
 

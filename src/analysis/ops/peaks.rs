@@ -2,7 +2,7 @@
 
 use super::OpsQuery;
 use super::results::Peak;
-use super::work::Work;
+use crate::input::torch::work::Work;
 use crate::model::Summary;
 
 struct Model {

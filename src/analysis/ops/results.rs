@@ -118,6 +118,11 @@ impl OpsResult {
 }
 
 impl Outcome for OpsResult {
+    #[cfg(feature = "cli")]
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        self.findings.iter_mut().collect()
+    }
+
     fn tables(&self) -> Vec<Table> {
         let operators = Table::of("operators", &self.operators)
             .with("name", |row| &row.name)

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::results::{KernelTime, Operator, Peak, Spread};
-use super::work::Work;
+use crate::input::torch::work::Work;
 use crate::model::Nanos;
 
 /// What a row is of.

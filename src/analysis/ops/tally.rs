@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 
 use super::owners::{Owner, Owners};
 use super::rows::{Key, Row};
-use super::work::{self, Formula};
 use super::{GroupBy, OpsQuery, stack_of};
 use crate::analysis::replays::{Attribution, CapturedCall, ReplayCoverage};
 use crate::analysis::why::has_unknown_device;
 use crate::dataset::View;
 use crate::input::torch;
+use crate::input::torch::work::{self, Formula};
 use crate::model::{CallTree, Kind, Nanos, Role, SliceId, Symbol, Trace, json};
 
 /// What some source has, which decides what can be said and advised.

@@ -8,6 +8,11 @@ use crate::model::{Notice, NoticeKind, Phase};
 use crate::text::{counted, name, word};
 
 impl Outcome for StepsResult {
+    #[cfg(feature = "cli")]
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        self.sources.iter_mut().flat_map(|source| &mut source.missing).collect()
+    }
+
     fn tables(&self) -> Vec<Table> {
         let mut tables = Vec::new();
         if self.sources.iter().any(|source| source.sequence.is_some()) {

@@ -246,6 +246,8 @@ fn sort_calls(sources: &[Summary], index: usize) -> BTreeMap<Route<'_>, Vec<Memb
         let member = Member { source: index as u32, call: place as u32 };
         routes.entry(route).or_default().push(member);
     }
-    routes.values_mut().for_each(Vec::shrink_to_fit);
+    for members in routes.values_mut() {
+        members.shrink_to_fit();
+    }
     routes
 }

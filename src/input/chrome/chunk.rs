@@ -163,12 +163,14 @@ impl Parser<'_> {
         let event = mender
             .object(0)
             .and_then(|()| self.chunk.events.parse(&mut Scanner::new(&mender.out, 0)).ok());
-        Ok(event.filter(|_| mender.out.len() <= 2 * limits::EVENT_BYTES).map(|event| {
-            for &(problem, at) in mender.fixes.iter() {
-                self.raise(problem, at);
-            }
-            self.keep(event, start, mender.at)
-        }))
+        let Some(event) = event else { return Ok(None) };
+        if mender.out.len() > 2 * limits::EVENT_BYTES {
+            return Ok(None);
+        }
+        for &(problem, at) in &mender.fixes {
+            self.raise(problem, at);
+        }
+        Ok(Some(self.keep(event, start, mender.at)))
     }
 
     /// Passes over what cannot be read, up to the next event or the array's end.

@@ -183,10 +183,11 @@ pub fn mark_transfers(trace: &mut Trace) -> bool {
             && json::get(args, "size_0").is_some()
         {
             found = true;
-            if let Some(bytes) = json::get_number::<u32>(args, "size")
-                .filter(|_| json::get(args, "unfinished").is_none())
+            if json::get(args, "unfinished").is_none()
+                && let Some(bytes) = json::get_number::<u32>(args, "size")
             {
-                (slice.kind, slice.key) = (Kind::Transfer, bytes.into());
+                slice.kind = Kind::Transfer;
+                slice.key = bytes.into();
             }
         }
     }

@@ -201,9 +201,9 @@ impl Events {
         event: &mut Event,
     ) -> Scan<()> {
         let mut fields = std::mem::take(&mut self.extra_fields);
-        [b",", scanner.text(key.start, key.length), b":"]
-            .iter()
-            .for_each(|part| fields.extend_from_slice(part));
+        fields.push(b',');
+        fields.extend_from_slice(scanner.text(key.start, key.length));
+        fields.push(b':');
         let start = fields.len();
         scanner.copy_value(&mut fields, 1)?;
         if matches!(key.meaning, Field::Id) && event.id == Id::None {

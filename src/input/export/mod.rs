@@ -33,7 +33,7 @@ impl Adapter for Export {
     }
 
     /// Any file of an export stands for all of it.
-    fn arrange(&self, files: Vec<Item>, _: &mut Vec<Skipped>) -> Result<Vec<Item>> {
+    fn arrange(&self, files: Vec<Item>, skipped: &mut Vec<Skipped>) -> Result<Vec<Item>> {
         let mut exports: BTreeMap<&Path, &Item> = BTreeMap::new();
         for file in &files {
             if let Some(export) = export_of(&file.path) {
@@ -43,6 +43,14 @@ impl Adapter for Export {
         let mut items = Vec::new();
         for (export, file) in exports {
             for shard in read_all_shards(export, &file.blobs[0]).in_file(export)? {
+                for path in &shard.unread {
+                    let reason = "it could not be read when the export was made";
+                    skipped.push(Skipped {
+                        is_notable: true,
+                        keeps_rank: true,
+                        ..Skipped::new(path, reason)
+                    });
+                }
                 items.extend(items_of(shard, export, file));
             }
         }

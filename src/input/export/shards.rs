@@ -1,6 +1,6 @@
 //! A shard's table of sources. It is written last, so it also says that the shard is whole.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use arrow_array::cast::AsArray;
 use bytes::Bytes;
@@ -9,13 +9,17 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use super::damaged;
 use crate::error::{Error, InFile, Result};
 use crate::input::Blob;
-use crate::model::export::{EXPORT_VERSION, INPUTS_KEY, Shard, StoredSource, VERSION_KEY};
+use crate::model::export::{
+    EXPORT_VERSION, INPUTS_KEY, Shard, StoredSource, UNREAD_KEY, VERSION_KEY,
+};
 
 pub struct StoredShard {
     pub shard: Shard,
     /// Tells one list of inputs from another.
     pub inputs: String,
     pub sources: Vec<StoredSource>,
+    /// The inputs that could not be read.
+    pub unread: Vec<PathBuf>,
 }
 
 pub fn read_shard(export: &Path, shard: Shard) -> Result<StoredShard> {
@@ -40,6 +44,10 @@ fn parse(bytes: Bytes, shard: Shard) -> Result<StoredShard> {
         )));
     }
     let inputs = footer(INPUTS_KEY)?;
+    let unread = match footer(UNREAD_KEY) {
+        Ok(list) => serde_json::from_str(&list).map_err(damaged)?,
+        Err(_) => Vec::new(),
+    };
 
     let mut sources = Vec::new();
     for batch in table.build().map_err(damaged)? {
@@ -55,5 +63,5 @@ fn parse(bytes: Bytes, shard: Shard) -> Result<StoredShard> {
             sources.push(source);
         }
     }
-    Ok(StoredShard { shard, inputs, sources })
+    Ok(StoredShard { shard, inputs, sources, unread })
 }

@@ -48,7 +48,8 @@ pub struct Exported {
 pub fn export(dataset: &Dataset, folder: &Path) -> Result<Exported> {
     guard::refuse_folder_of_inputs(folder, &dataset.intake.files)?;
     let all: Vec<usize> = (0..dataset.sources.len()).collect();
-    let (staged, exported) = stage(dataset, &all, folder, Shard::WHOLE, "")?;
+    let inputs = Inputs { digest: "", unread: dataset.intake.unreadable() };
+    let (staged, exported) = stage(dataset, &all, folder, Shard::WHOLE, &inputs)?;
     if exported.events == 0 {
         return Err(Error::request("the cuts leave no event, so nothing was written"));
     }
@@ -77,7 +78,8 @@ pub fn export_shard(
     let digest = found.keep_shard(shard);
     let dataset = Loader::read(found, settings)?.finish(settings);
     let all: Vec<usize> = (0..dataset.sources.len()).collect();
-    let (staged, mut exported) = stage(&dataset, &all, folder, shard, &digest)?;
+    let inputs = Inputs { digest: &digest, unread: dataset.intake.unreadable() };
+    let (staged, mut exported) = stage(&dataset, &all, folder, shard, &inputs)?;
     exported.notices = dataset.notices();
     drop(dataset);
 
@@ -93,6 +95,14 @@ pub fn export_shard(
     Ok(exported)
 }
 
+/// What a shard records about the inputs that it was made from.
+struct Inputs<'a> {
+    /// Tells one list of inputs from another.
+    digest: &'a str,
+    /// Those of its share that could not be read.
+    unread: Vec<&'a Path>,
+}
+
 /// A source whose events are written, with its rows of the shard's small tables.
 struct StagedSource {
     stored: StoredSource,
@@ -106,7 +116,7 @@ fn stage(
     chosen: &[usize],
     folder: &Path,
     shard: Shard,
-    digest: &str,
+    inputs: &Inputs,
 ) -> Result<(Staged, Exported)> {
     let staged = Staged::begin(folder, shard)?;
     let keys = distinct_keys(dataset);
@@ -123,9 +133,7 @@ fn stage(
         let mut stored = StoredSource::new(&trace, summary, checksums);
         stored.key.clone_from(&keys[index]);
         // Without the other inputs, a reader could not find this rank again.
-        if shard == Shard::WHOLE
-            && (dataset.intake.is_subset || !dataset.intake.failures.is_empty())
-        {
+        if shard == Shard::WHOLE && (dataset.intake.is_subset || !inputs.unread.is_empty()) {
             stored.own_rank = stored.rank;
         }
         Ok(StagedSource {
@@ -148,7 +156,7 @@ fn stage(
         tables::write(&shard.file(staged.path(), "steps"), steps, &[])?;
     }
     let summaries = chosen.iter().map(|&index| &dataset.sources[index].source);
-    tables::write_sources(&shard.file(staged.path(), "sources"), summaries.zip(&sources), digest)?;
+    tables::write_sources(&shard.file(staged.path(), "sources"), summaries.zip(&sources), inputs)?;
     let events = sources.iter().map(StoredSource::event_count).sum();
     Ok((staged, Exported { sources: sources.len(), events, ..Exported::default() }))
 }

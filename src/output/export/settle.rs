@@ -1,10 +1,10 @@
 //! Gives the shards of a complete export the runs, ranks and steps that a whole export would have.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::folder::Lock;
-use super::stage;
+use super::{Inputs, stage};
 use crate::dataset::{Dataset, Settings};
 use crate::derive;
 use crate::error::Result;
@@ -30,10 +30,7 @@ pub fn settle(
         .filter(|stored| !are_same_inputs(&stored.inputs, digest))
         .map(|stored| stored.shard.index)
         .collect();
-    if !stale.is_empty()
-        || count == 1
-        || guesses_hold(shards.iter().flat_map(|stored| &stored.sources).collect())
-    {
+    if !stale.is_empty() || count == 1 || guesses_hold(&shards) {
         return Ok(stale);
     }
 
@@ -43,7 +40,7 @@ pub fn settle(
     let dataset = Dataset::load(&[folder.join("sources")], &reading)?;
     let keys = dataset.sources.iter().map(|summary| summary.source.key.as_str());
     let places: HashMap<&str, usize> = keys.zip(0..).collect();
-    for StoredShard { shard, sources, .. } in shards {
+    for StoredShard { shard, sources, unread, .. } in shards {
         let mut chosen = Vec::new();
         let mut is_right = true;
         for stored in &sources {
@@ -54,7 +51,8 @@ pub fn settle(
         }
         if !is_right {
             chosen.sort_unstable();
-            lock.commit(stage(&dataset, &chosen, folder, shard, digest)?.0)?;
+            let inputs = Inputs { digest, unread: unread.iter().map(PathBuf::as_path).collect() };
+            lock.commit(stage(&dataset, &chosen, folder, shard, &inputs)?.0)?;
         }
     }
     Ok(Vec::new())
@@ -67,7 +65,9 @@ fn is_as_stored(summary: &Summary, stored: &StoredSource) -> bool {
 }
 
 /// Nearly always every file tells its rank and all are of one run, which takes no event to see.
-fn guesses_hold(mut sources: Vec<&StoredSource>) -> bool {
+fn guesses_hold(shards: &[StoredShard]) -> bool {
+    let mut sources: Vec<&StoredSource> =
+        shards.iter().flat_map(|stored| &stored.sources).collect();
     sources.sort_by(|a, b| natural_order(a.path.as_ref(), b.path.as_ref()));
     let mut summaries = Vec::new();
     for stored in &sources {
@@ -81,7 +81,7 @@ fn guesses_hold(mut sources: Vec<&StoredSource>) -> bool {
     derive::settle_ranks(
         &mut summaries.iter_mut().map(|summary| &mut summary.source).collect::<Vec<_>>(),
         &[],
-        Vec::new(),
+        shards.iter().flat_map(|stored| &stored.unread).map(PathBuf::as_path).collect(),
     );
     let summaries: Vec<&Summary> = summaries.iter().collect();
     let runs = derive::find_runs(&summaries);

@@ -12,8 +12,9 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::Inputs;
 use crate::error::{InFile, Result};
-use crate::model::export::{EXPORT_VERSION, INPUTS_KEY, StoredSource, VERSION_KEY};
+use crate::model::export::{EXPORT_VERSION, INPUTS_KEY, StoredSource, UNREAD_KEY, VERSION_KEY};
 use crate::model::{Phase, SliceId, Source, Trace};
 use crate::text::word;
 
@@ -119,7 +120,7 @@ pub fn steps(trace: &Trace, stored: &StoredSource) -> RecordBatch {
 pub fn write_sources<'a>(
     path: &Path,
     sources: impl Iterator<Item = (&'a Source, &'a StoredSource)>,
-    digest: &str,
+    inputs: &Inputs,
 ) -> Result<()> {
     let rows: Vec<_> = sources.collect();
     let batch = Columns::default()
@@ -135,7 +136,9 @@ pub fn write_sources<'a>(
         .with("offset_ns", int64(&rows, |(source, _)| Some(source.offset.get())))
         .with("events", int64(&rows, |(_, stored)| Some(stored.event_count())))
         .with("details", text(&rows, |(_, stored)| serde_json::to_string(stored).ok()));
-    write(path, [batch.finish()], &[(INPUTS_KEY, digest)]).map(drop)
+    let unread: Vec<_> = inputs.unread.iter().map(|path| path.to_string_lossy()).collect();
+    let unread = serde_json::to_string(&unread).expect("text serialises");
+    write(path, [batch.finish()], &[(INPUTS_KEY, inputs.digest), (UNREAD_KEY, &unread)]).map(drop)
 }
 
 /// Takes at least one batch. Returns the file's checksum.

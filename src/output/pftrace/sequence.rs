@@ -58,7 +58,9 @@ impl<'a> Sequence<'a> {
             );
             self.annotations.write(mark.args, out);
             // With this field on both ends there is an arrow whichever end comes first.
-            flows.for_each(|id| out.fixed(event::FLOW_ID, id));
+            for id in flows {
+                out.fixed(event::FLOW_ID, id);
+            }
         });
     }
 
@@ -91,7 +93,9 @@ impl<'a> Sequence<'a> {
             let tables =
                 [self.categories, self.names, self.annotations.keys, self.annotations.strings];
             first.message(packet::INTERNED_DATA, |data| {
-                tables.iter().for_each(|table| data.extend_from_slice(&table.entries))
+                for table in &tables {
+                    data.extend_from_slice(&table.entries);
+                }
             });
         });
         packets.extend_from_slice(&self.packets);

@@ -5,7 +5,7 @@
 
 use std::ops::AddAssign;
 
-use crate::input::torch::{self, DataType, Input};
+use super::{DataType, Input};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Work {
@@ -131,7 +131,7 @@ impl Tensor {
 }
 
 pub fn of(formula: Formula, args: &[u8]) -> Option<Work> {
-    let inputs = torch::inputs(args);
+    let inputs = super::inputs(args);
     let work = match formula {
         Formula::Product { has_bias } => product(&inputs, has_bias),
         Formula::Attention { heads_first, is_backward } => {

@@ -1,10 +1,10 @@
 //! Writes an operator's call the way vLLM does: `addmm(float32[8], float32[2, 4], 1)`.
 
-use crate::input::torch::{self, DataType, Input};
+use super::{DataType, Input};
 use crate::model::json;
 
 pub fn describe(name: &str, args: &[u8]) -> String {
-    let arguments: Vec<String> = torch::inputs(args).iter().map(argument).collect();
+    let arguments: Vec<String> = super::inputs(args).iter().map(argument).collect();
     format!("{}({})", name.replace("aten::", ""), arguments.join(", "))
 }
 

@@ -1,11 +1,12 @@
 //! How much memory the work may take, and how that is shared out.
 
-use std::path::Path;
+pub mod system;
+
 use std::str::FromStr;
-use std::sync::LazyLock;
 
 use crate::error::{Error, Result};
 use crate::text::size;
+use system::LIMITS;
 
 const MIB: usize = 1 << 20;
 const USUAL_BYTES: usize = 400 * MIB;
@@ -16,16 +17,6 @@ const BYTES_OF_A_THREAD: usize = 24 * MIB;
 const FIXED_BYTES: usize = 64 * MIB;
 /// glibc sets so much address space aside for each thread that allocates.
 const ARENA_BYTES: usize = 64 * MIB;
-
-/// What the system allows this process.
-#[derive(Clone, Copy, Default)]
-struct Limits {
-    of_cgroup: Option<usize>,
-    of_address_space: Option<usize>,
-}
-
-static LIMITS: LazyLock<Limits> =
-    LazyLock::new(|| Limits { of_cgroup: cgroup_limit(), of_address_space: address_space_limit() });
 
 /// It sizes what is held and what is worked on at once. One source always has to fit.
 #[derive(Clone, Copy, Debug)]
@@ -124,47 +115,6 @@ impl FromStr for Budget {
             _ => Err("expected a size of at least 32M"),
         }
     }
-}
-
-/// glibc keeps what a thread frees for that thread, and with many threads that adds up to more than
-/// the budget. This makes it give large blocks back at once, which costs a few percent of time.
-pub fn give_memory_back_early() {
-    // SAFETY: The call takes two numbers, and may be made at any time.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    let _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20) };
-}
-
-/// The lowest limit of the process's cgroup and of those above it, in either version.
-fn cgroup_limit() -> Option<usize> {
-    let mut limits = Vec::new();
-    for line in std::fs::read_to_string("/proc/self/cgroup").ok()?.lines() {
-        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
-            _ => continue,
-        };
-        for folder in Path::new(group.trim_start_matches('/')).ancestors() {
-            let text = std::fs::read_to_string(Path::new(root).join(folder).join(file));
-            limits.extend(text.ok().and_then(|text| text.trim().parse::<usize>().ok()));
-        }
-    }
-    limits.into_iter().min()
-}
-
-fn address_space_limit() -> Option<usize> {
-    #[cfg(target_os = "linux")]
-    return rustix::process::getrlimit(rustix::process::Resource::As).current?.try_into().ok();
-    #[cfg(not(target_os = "linux"))]
-    None
-}
-
-/// Whether what is written to `folder` takes memory, as on a tmpfs.
-pub fn is_in_memory(folder: &Path) -> bool {
-    #[cfg(target_os = "linux")]
-    return rustix::fs::statfs(folder).is_ok_and(|about| about.f_type == 0x0102_1994);
-    #[cfg(not(target_os = "linux"))]
-    false
 }
 
 #[cfg(test)]

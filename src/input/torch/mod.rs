@@ -2,6 +2,9 @@
 //!
 //! They are read from the args when an analysis asks, since most commands never do.
 
+pub mod call_text;
+pub mod work;
+
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
