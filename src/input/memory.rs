@@ -77,15 +77,15 @@ fn read_change(trace: &Trace, slice: SliceId) -> Option<(Pool, Change)> {
         let member = args.get(start..end)?;
         start = end + 1;
         if let Some(value) = member.strip_prefix(b"\"Device Type\":") {
-            pool.device_type = json::number(value)?;
+            pool.device_type = json::integer(value)?;
         } else if let Some(value) = member.strip_prefix(b"\"Device Id\":") {
-            pool.device = json::number(value)?;
+            pool.device = json::integer(value)?;
         } else if let Some(value) = member.strip_prefix(b"\"Bytes\":") {
-            bytes = json::number(value);
+            bytes = json::integer(value);
         } else if let Some(value) = member.strip_prefix(b"\"Total Allocated\":") {
-            allocated = json::number(value);
+            allocated = json::integer(value);
         } else if let Some(value) = member.strip_prefix(b"\"Total Reserved\":") {
-            reserved = json::number(value).unwrap_or(0);
+            reserved = json::integer(value).unwrap_or(0);
         }
     }
     let change = Change {

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::digits::leading_digits;
+
 /// How `serde_json` hands over a lone surrogate.
 static SURROGATE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\xED[\xA0-\xBF].").unwrap());
 
@@ -40,6 +42,22 @@ pub fn get_number<T: FromStr>(object: &[u8], key: &str) -> Option<T> {
 /// A number, quoted or not.
 pub fn number<T: FromStr>(value: &[u8]) -> Option<T> {
     str::from_utf8(value).ok()?.trim_matches('"').parse().ok()
+}
+
+/// Gives what [`number`] gives, and sooner for plain digits.
+#[inline]
+pub fn integer(value: &[u8]) -> Option<i64> {
+    let (sign, digits) = match value {
+        [b'-', digits @ ..] => (-1, digits),
+        _ => (1, value),
+    };
+    // So few digits cannot overflow.
+    if (1..=18).contains(&digits.len())
+        && let Some((size, [])) = leading_digits(digits, 0)
+    {
+        return Some(sign * size as i64);
+    }
+    number(value)
 }
 
 /// A value that a counter can show: a finite number, quoted or not.
@@ -133,6 +151,15 @@ fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn an_integer_is_read_as_any_number_is(text in "[-\"]?[0-9]{0,20}[.\"]?") {
+            proptest::prop_assert_eq!(integer(text.as_bytes()), number(text.as_bytes()));
+        }
+    }
 
     #[test]
     fn members_are_found_past_nested_values_and_escapes() {

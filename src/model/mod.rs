@@ -6,6 +6,7 @@ mod builder;
 mod calls;
 mod collective;
 mod diagnostics;
+pub mod digits;
 mod explanation;
 pub mod export;
 mod interval;

@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
 use super::Nanos;
+use super::digits::leading_digits;
 
 /// A unit, as the power of ten that turns it into nanoseconds.
 #[derive(Clone, Copy)]
@@ -113,15 +114,6 @@ impl Nanos {
         self.write_micros(&mut text);
         text.into_iter().map(char::from).collect()
     }
-}
-
-/// Appends the digits that `text` starts with to `value`, and returns the rest too.
-#[inline(always)]
-fn leading_digits(mut text: &[u8], mut value: u64) -> Option<(u64, &[u8])> {
-    while let [digit @ b'0'..=b'9', rest @ ..] = text {
-        (value, text) = (value.checked_mul(10)?.checked_add(u64::from(digit - b'0'))?, rest);
-    }
-    Some((value, text))
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {

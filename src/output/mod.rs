@@ -18,6 +18,7 @@ mod perfetto_text;
 mod pftrace;
 #[cfg(test)]
 mod properties;
+mod relay;
 mod sink;
 mod timeline;
 

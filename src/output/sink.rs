@@ -4,15 +4,16 @@ use std::io::Write;
 
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
-use rayon::prelude::*;
 
 use super::OutputFile;
+use super::relay::relay;
 use crate::error::{InFile, Result};
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 /// An empty block that is marked as the last.
 const DEFLATE_END: [u8; 2] = [3, 0];
 const GZIP_LEVEL: u32 = 2;
+const MOST_BUFFERS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Codec {
@@ -29,8 +30,8 @@ pub struct Sink {
     crc: Crc,
     /// The size so far, before compression.
     pub length: u64,
-    /// Kept from batch to batch, since fresh memory costs more than filling it.
-    spare: [Vec<Buffer>; 2],
+    /// Kept from call to call, since fresh memory costs more than filling it.
+    buffers: Vec<Buffer>,
 }
 
 #[derive(Default)]
@@ -38,6 +39,8 @@ struct Buffer {
     plain: Vec<u8>,
     packed: Vec<u8>,
     crc: Crc,
+    /// Why it could not be packed.
+    failure: Option<std::io::Error>,
 }
 
 impl Sink {
@@ -51,43 +54,35 @@ impl Sink {
         if codec == Codec::Gzip {
             file.write(&GZIP_HEADER)?;
         }
-        Ok(Self { file, codec, crc: Crc::new(), length: 0, spare: Default::default() })
+        Ok(Self { file, codec, crc: Crc::new(), length: 0, buffers: Vec::new() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_pieces(&[bytes], |bytes, out| out.extend_from_slice(bytes))
     }
 
-    /// While one batch is written, the next is encoded.
     pub fn write_pieces<T: Sync>(
         &mut self,
         pieces: &[T],
         encode: impl Fn(&T, &mut Vec<u8>) + Sync,
     ) -> Result<()> {
         let codec = self.codec;
-        let batch = (4 * rayon::current_num_threads()).min(32);
-        let [mut ready, mut filling] = std::mem::take(&mut self.spare);
-        let mut count = 0;
-        for pieces in pieces.chunks(batch).chain([&[][..]]) {
-            filling.resize_with(batch, Buffer::default);
-            let fill = |(piece, buffer): (&T, &mut Buffer)| {
-                buffer.plain.clear();
-                encode(piece, &mut buffer.plain);
-                buffer.pack(codec)
-            };
-            let (written, packed) = rayon::join(
-                || ready[..count].iter().try_for_each(|buffer| self.append(buffer)),
-                || pieces.par_iter().zip(&mut filling).with_max_len(1).try_for_each(fill),
-            );
-            written.and(packed.in_file(&self.file.path))?;
-            std::mem::swap(&mut ready, &mut filling);
-            count = pieces.len();
-        }
-        self.spare = [ready, filling];
+        let mut buffers = std::mem::take(&mut self.buffers);
+        buffers.resize_with((4 * rayon::current_num_threads()).min(MOST_BUFFERS), Buffer::default);
+        let fill = |number: usize, buffer: &mut Buffer| {
+            buffer.plain.clear();
+            encode(&pieces[number], &mut buffer.plain);
+            buffer.failure = buffer.pack(codec).err();
+        };
+        relay(pieces.len(), &mut buffers, fill, |buffer| self.append(buffer))?;
+        self.buffers = buffers;
         Ok(())
     }
 
-    fn append(&mut self, buffer: &Buffer) -> Result<()> {
+    fn append(&mut self, buffer: &mut Buffer) -> Result<()> {
+        if let Some(failure) = buffer.failure.take() {
+            return Err(failure).in_file(&self.file.path);
+        }
         self.length += buffer.plain.len() as u64;
         self.crc.combine(&buffer.crc);
         self.file.write(if self.codec == Codec::Plain { &buffer.plain } else { &buffer.packed })

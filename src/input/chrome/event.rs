@@ -1,7 +1,9 @@
 //! One valid event, from text to a flat record.
 
-use super::keys::{Key, Keys};
+use super::keys::Keys;
+use super::recent::Recent;
 use super::scan::{Scalar, Scan, Scanner};
+use crate::model::digits::leading_digits;
 use crate::model::{ArgStore, Args, Nanos, Strings, Symbol, Unit, json};
 
 /// The id of a flow or of an async span.
@@ -43,6 +45,8 @@ pub struct Events {
     fields: Keys<Field>,
     /// A key's meaning is whether it holds the correlation id.
     arg_keys: Keys<bool>,
+    /// For each of the first four fields.
+    recent: [Recent; 4],
     extra_fields: Vec<u8>,
 }
 
@@ -54,6 +58,7 @@ impl Default for Events {
             args: ArgStore::default(),
             fields: Keys::new(Field::of),
             arg_keys: Keys::new(|key| matches!(key, b"correlation" | b"correlation id")),
+            recent: Default::default(),
             extra_fields: Vec::new(),
         }
     }
@@ -61,11 +66,11 @@ impl Default for Events {
 
 #[derive(Clone, Copy)]
 enum Field {
-    Phase,
     Name,
     Category,
     Pid,
     Tid,
+    Phase,
     Time,
     Length,
     Args,
@@ -112,19 +117,21 @@ impl Events {
         let mut event = Event::default();
         self.extra_fields.clear();
         self.fields.begin();
-        while let Some(key) = self.fields.next(scanner)? {
+        while let Some(field) = self.fields.next(scanner)? {
             if event.phase == 0 {
                 event.phase = b'?';
             }
-            match key.meaning {
+            match field {
                 Field::Phase => {
                     event.phase =
                         if let Scalar::Plain(&[phase]) = scanner.scalar()? { phase } else { b'?' }
                 }
-                Field::Name => event.name = self.symbol(scanner.scalar()?),
-                Field::Category => event.category = self.symbol(scanner.scalar()?),
-                Field::Pid => event.pid = self.symbol(scanner.scalar()?),
-                Field::Tid => event.tid = self.symbol(scanner.scalar()?),
+                Field::Name => event.name = self.recurring_symbol(Field::Name, scanner)?,
+                Field::Category => {
+                    event.category = self.recurring_symbol(Field::Category, scanner)?
+                }
+                Field::Pid => event.pid = self.recurring_symbol(Field::Pid, scanner)?,
+                Field::Tid => event.tid = self.recurring_symbol(Field::Tid, scanner)?,
                 Field::Time => event.time = micros(scanner.scalar()?),
                 Field::Length => event.length = micros(scanner.scalar()?),
                 Field::Args => self.parse_args(scanner, &mut event)?,
@@ -137,13 +144,24 @@ impl Events {
                 Field::Id if event.is_flow() && scanner.peek()? != b'{' => {
                     event.id = self.id(scanner.scalar()?)
                 }
-                Field::Id | Field::Other => self.parse_extra_field(key, scanner, &mut event)?,
+                Field::Id | Field::Other => self.parse_extra_field(field, scanner, &mut event)?,
             }
         }
         if !self.extra_fields.is_empty() && !event.is_flow() {
             event.extra_fields = self.strings.intern_utf8(&self.extra_fields);
         }
         Ok(event)
+    }
+
+    #[inline(always)]
+    fn recurring_symbol(&mut self, field: Field, scanner: &mut Scanner) -> Scan<Symbol> {
+        if let Some(symbol) = self.recent[field as usize].accept(scanner) {
+            return Ok(symbol);
+        }
+        let (start, text) = (scanner.at, scanner.rest());
+        let symbol = self.symbol(scanner.scalar()?);
+        self.recent[field as usize].remember(text, scanner.at - start, symbol);
+        Ok(symbol)
     }
 
     #[inline(always)]
@@ -168,13 +186,13 @@ impl Events {
         scanner.unusual = false;
         if scanner.peek()? == b'{' {
             self.arg_keys.begin();
-            while let Some(key) = self.arg_keys.next(scanner)? {
+            while let Some(is_correlation) = self.arg_keys.next(scanner)? {
                 out.push(if out.len() == start { b'{' } else { b',' });
-                scanner.copy_from(key.start, key.length, out);
+                scanner.copy_from(self.arg_keys.key_start, self.arg_keys.key_length, out);
                 out.push(b':');
                 let value = scanner.at;
                 scanner.copy_value(out, 2)?;
-                if key.meaning {
+                if is_correlation {
                     event.correlation =
                         unsigned(scanner.text(value, scanner.at - value).trim_ascii_start())
                             .unwrap_or(0);
@@ -196,17 +214,17 @@ impl Events {
 
     fn parse_extra_field(
         &mut self,
-        key: Key<Field>,
+        field: Field,
         scanner: &mut Scanner,
         event: &mut Event,
     ) -> Scan<()> {
         let mut fields = std::mem::take(&mut self.extra_fields);
         fields.push(b',');
-        fields.extend_from_slice(scanner.text(key.start, key.length));
+        fields.extend_from_slice(scanner.text(self.fields.key_start, self.fields.key_length));
         fields.push(b':');
         let start = fields.len();
         scanner.copy_value(&mut fields, 1)?;
-        if matches!(key.meaning, Field::Id) && event.id == Id::None {
+        if matches!(field, Field::Id) && event.id == Id::None {
             event.id = self.id(Scalar::Plain(json::text(&fields[start..]).as_bytes()));
         }
         self.extra_fields = fields;
@@ -219,7 +237,8 @@ fn micros(value: Scalar) -> Option<Nanos> {
     if let Scalar::Plain(text) = value { Nanos::parse(text, Unit::Micros) } else { None }
 }
 
+#[inline(always)]
 fn unsigned(text: &[u8]) -> Option<u64> {
-    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
-    text.iter().try_fold(0u64, |number, byte| number.checked_mul(10)?.checked_add(digit(byte)?))
+    let (number, rest) = leading_digits(text, 0)?;
+    rest.is_empty().then_some(number)
 }

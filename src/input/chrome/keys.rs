@@ -19,25 +19,24 @@ struct Joint<T> {
     text: [u8x16; 3],
     /// A bit for each byte of `text` that counts.
     mask: u64,
-    length: usize,
+    length: u8,
+    /// Where the key stands in `text`, with its quotes.
+    key_start: u8,
+    key_length: u8,
     /// `None` for the object's end.
-    key: Option<Key<T>>,
+    meaning: Option<T>,
     /// The joints that came next, the latest first; `START` where there are fewer.
     successors: [u8; 4],
-}
-
-#[derive(Clone, Copy)]
-pub struct Key<T> {
-    /// Where it stands, with its quotes: in a joint, or for the caller in the scanner's text.
-    pub start: usize,
-    pub length: usize,
-    pub meaning: T,
 }
 
 pub struct Keys<T> {
     joints: Vec<Joint<T>>,
     latest: u8,
     meaning_of: fn(&[u8]) -> T,
+    /// Where the latest key stands in the scanner's text, with its quotes. It is kept here since
+    /// handing it back with each meaning makes the processor wait for a copy.
+    pub key_start: usize,
+    pub key_length: usize,
 }
 
 impl<T: Copy> Keys<T> {
@@ -47,10 +46,12 @@ impl<T: Copy> Keys<T> {
             text: Default::default(),
             mask: u64::MAX,
             length: 0,
-            key: None,
+            key_start: 0,
+            key_length: 0,
+            meaning: None,
             successors: [START; 4],
         };
-        Self { joints: vec![state; 2], latest: START, meaning_of }
+        Self { joints: vec![state; 2], latest: START, meaning_of, key_start: 0, key_length: 0 }
     }
 
     /// The next call is at an object's `{`.
@@ -58,9 +59,9 @@ impl<T: Copy> Keys<T> {
         self.latest = START;
     }
 
-    /// Moves to the next member's value, or past the object's end.
+    /// Moves to the next member's value and tells what its key means, or moves past the object's end.
     #[inline(always)]
-    pub fn next(&mut self, scanner: &mut Scanner) -> Scan<Option<Key<T>>> {
+    pub fn next(&mut self, scanner: &mut Scanner) -> Scan<Option<T>> {
         let start = scanner.at;
         if let Some(&ahead) = scanner.rest().first_chunk::<JOINT_BYTES>() {
             let ahead: [u8x16; 3] = bytemuck::cast(ahead);
@@ -70,8 +71,11 @@ impl<T: Copy> Keys<T> {
                     u64::from(ahead[part].simd_eq(joint.text[part]).to_bitmask()) << (16 * part)
                 };
                 if (equal(0) | equal(1) | equal(2)) & joint.mask == joint.mask {
-                    (self.latest, scanner.at) = (index, start + joint.length);
-                    return Ok(joint.key.map(|key| Key { start: start + key.start, ..key }));
+                    self.latest = index;
+                    self.key_start = start + usize::from(joint.key_start);
+                    self.key_length = joint.key_length.into();
+                    scanner.at = start + usize::from(joint.length);
+                    return Ok(joint.meaning);
                 }
             }
         }
@@ -79,9 +83,8 @@ impl<T: Copy> Keys<T> {
     }
 
     #[cold]
-    fn scan_and_learn(&mut self, scanner: &mut Scanner) -> Scan<Option<Key<T>>> {
+    fn scan_and_learn(&mut self, scanner: &mut Scanner) -> Scan<Option<T>> {
         let start = scanner.at;
-        let ahead = scanner.rest();
         let has_member = match self.latest {
             START => scanner
                 .expect(b'{')
@@ -89,30 +92,28 @@ impl<T: Copy> Keys<T> {
                 .map(|is_empty| !is_empty)?,
             _ => scanner.has_more(b'}')?,
         };
-        let mut key = None;
+        let mut meaning = None;
+        (self.key_start, self.key_length) = (start, 0);
         if has_member {
             scanner.peek()?;
-            let quote = scanner.at;
+            self.key_start = scanner.at;
             let name = scanner.key()?;
-            key = Some(Key {
-                start: quote - start,
-                length: name.len() + 2,
-                meaning: (self.meaning_of)(name),
-            });
+            self.key_length = name.len() + 2;
+            meaning = Some((self.meaning_of)(name));
             scanner.peek()?;
         }
-        let index = self.remember(&ahead[..scanner.at - start], key);
+        let index = self.remember(scanner.text(start, scanner.at - start), start, meaning);
         if let Some(index) = index {
             let successors = &mut self.joints[usize::from(self.latest)].successors;
             successors.rotate_right(1);
             successors[0] = index;
         }
         self.latest = index.unwrap_or(UNKNOWN);
-        Ok(key.map(|key| Key { start: start + key.start, ..key }))
+        Ok(meaning)
     }
 
-    /// A key with an escape is not kept, since the scanner has to see those.
-    fn remember(&mut self, bytes: &[u8], key: Option<Key<T>>) -> Option<u8> {
+    /// `bytes` stand at `start`. A key with an escape is not kept, since the scanner has to see those.
+    fn remember(&mut self, bytes: &[u8], start: usize, meaning: Option<T>) -> Option<u8> {
         let mut text = [0; JOINT_BYTES];
         if bytes.len() > JOINT_BYTES || bytes.contains(&b'\\') {
             return None;
@@ -125,8 +126,15 @@ impl<T: Copy> Keys<T> {
         if self.joints.len() == MOST_JOINTS {
             return None;
         }
-        let mask = (1 << bytes.len()) - 1;
-        self.joints.push(Joint { text, mask, length: bytes.len(), key, successors: [START; 4] });
+        self.joints.push(Joint {
+            text,
+            mask: (1 << bytes.len()) - 1,
+            length: bytes.len() as u8,
+            key_start: (self.key_start - start) as u8,
+            key_length: self.key_length as u8,
+            meaning,
+            successors: [START; 4],
+        });
         Some(self.joints.len() as u8 - 1)
     }
 }
@@ -155,9 +163,8 @@ mod tests {
             for (names, _) in &objects {
                 keys.begin();
                 for name in names {
-                    let key = keys.next(&mut scanner).unwrap().unwrap();
-                    prop_assert_eq!(scanner.text(key.start + 1, key.length - 2), name.as_bytes());
-                    prop_assert_eq!(key.meaning, name.len());
+                    prop_assert_eq!(keys.next(&mut scanner), Ok(Some(name.len())));
+                    prop_assert_eq!(scanner.text(keys.key_start + 1, keys.key_length - 2), name.as_bytes());
                     scanner.scalar().unwrap();
                 }
                 prop_assert!(keys.next(&mut scanner).unwrap().is_none());

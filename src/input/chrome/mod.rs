@@ -17,6 +17,7 @@ mod fused;
 mod keys;
 mod mend;
 mod pairing;
+mod recent;
 mod rows;
 mod scan;
 mod split;

@@ -1,6 +1,6 @@
 //! Args as typed debug annotations, in one pass over their compact JSON.
 
-use super::interning::Table;
+use super::interning::{Table, is_same};
 use super::wire::{Wire, annotation, event, interned};
 use crate::model::json;
 
@@ -28,7 +28,8 @@ impl<'a> Annotations<'a> {
     fn write_members(&mut self, field: u32, mut json: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         while let [b'{' | b',', member @ ..] = json {
             let guess = self.keys.guess();
-            let is_right = !guess.is_empty() && member.starts_with(guess);
+            let is_right = !guess.is_empty()
+                && member.get(..guess.len()).is_some_and(|start| is_same(start, guess));
             let (key, rest) =
                 member.split_at(if is_right { guess.len() } else { json::string_length(member) });
             let iid = if is_right { self.keys.confirm() } else { self.keys.iid(key, json::text) };

@@ -44,7 +44,7 @@ impl<'a> Table<'a> {
     /// `decode` gives the text that `key` stands for.
     #[inline(always)]
     pub fn iid(&mut self, key: &'a [u8], decode: fn(&[u8]) -> Cow<str>) -> u64 {
-        if key.is_empty() || key != self.guess() {
+        if key.is_empty() || !is_same(key, self.guess()) {
             self.known[self.latest].1 = self.look_up(key, decode);
         }
         self.confirm()
@@ -60,5 +60,41 @@ impl<'a> Table<'a> {
             });
             iid
         })
+    }
+}
+
+/// Most keys are too short to be worth a call of `memcmp`, and equal names share their bytes.
+#[inline(always)]
+pub fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        length if length != b.len() => false,
+        4..8 => has_same_ends::<4>(a, b),
+        8..16 => has_same_ends::<8>(a, b),
+        16..=32 => has_same_ends::<16>(a, b),
+        _ => std::ptr::eq(a, b) || a == b,
+    }
+}
+
+#[inline(always)]
+fn has_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+    a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_that_differ_in_one_byte_or_in_length_are_not_the_same() {
+        for length in 0..40 {
+            let text = vec![b'a'; length];
+            assert!(is_same(&text, &text.clone()));
+            assert!(!is_same(&text, &vec![b'a'; length + 1]));
+            for place in 0..length {
+                let mut other = text.clone();
+                other[place] = b'b';
+                assert!(!is_same(&text, &other), "{place} of {length}");
+            }
+        }
     }
 }

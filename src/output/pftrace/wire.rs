@@ -73,6 +73,8 @@ pub mod interned {
     pub const TEXT: u32 = 2;
 }
 
+const LONGEST_VARINT: usize = 10;
+
 pub trait Wire {
     fn varint(&mut self, value: u64);
     fn number(&mut self, field: u32, value: u64);
@@ -84,16 +86,32 @@ pub trait Wire {
 impl Wire for Vec<u8> {
     #[inline(always)]
     fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80);
+        if value < 0x80 {
+            return self.push(value as u8);
+        }
+        // Room is made once, which is faster than a push for each byte.
+        let start = self.len();
+        self.extend_from_slice(&[0; LONGEST_VARINT]);
+        let mut length = 0;
+        for byte in &mut self[start..] {
+            length += 1;
+            if value < 0x80 {
+                *byte = value as u8;
+                break;
+            }
+            *byte = value as u8 | 0x80;
             value >>= 7;
         }
-        self.push(value as u8);
+        self.truncate(start + length);
     }
 
     #[inline(always)]
     fn number(&mut self, field: u32, value: u64) {
-        self.varint(u64::from(field) << 3);
+        let tag = u64::from(field) << 3;
+        if tag < 0x80 && value < 0x80 {
+            return self.extend_from_slice(&[tag as u8, value as u8]);
+        }
+        self.varint(tag);
         self.varint(value);
     }
 
@@ -138,6 +156,20 @@ pub fn packet_length(packets: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_of_every_length_are_written_as_prost_writes_them() {
+        for bits in 0..64 {
+            for value in [1 << bits, u64::MAX >> bits] {
+                for field in [1, 15, 16] {
+                    let (mut ours, mut expected) = (Vec::new(), Vec::new());
+                    ours.number(field, value);
+                    prost::encoding::uint64::encode(field, &value, &mut expected);
+                    assert_eq!(ours, expected, "{field}: {value}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn long_messages_get_a_longer_length() {
