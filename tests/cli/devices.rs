@@ -103,6 +103,8 @@ fn real_devices_have_their_reference_figures_also_when_read_back() {
     let ascend = scratch.json("collectives traces/ascend");
     assert_eq!(column(list(&ascend["collectives"]), "members"), json!([2, 2, 2, 2]));
     assert_eq!(ascend["collectives"][0]["bytes"], 4_097_000 * 4);
+    let verdict = ascend["runs"][0]["verdict"].as_str().unwrap();
+    assert!(verdict.contains("Only 2 of at least 8 ranks are here"), "{verdict}");
 }
 
 #[test]

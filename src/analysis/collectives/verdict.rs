@@ -16,7 +16,7 @@
 //! give. So no clock's error can change the verdict.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::evidence::{self, Conduct, StepId};
@@ -290,11 +290,33 @@ impl Case<'_> {
             text += &format!(
                 " Only {present} of {size} ranks are here, and one of the others may be later."
             );
+        } else if world_size.is_none()
+            && let Some((present, size)) = self.group_beyond_the_inputs()
+        {
+            text += &format!(
+                " Only {present} of at least {size} ranks are here, and one of the others may be later."
+            );
         }
         if self.unsettled() > 0 {
             text += &format!(" No partner was found for {}.", counted(self.unsettled(), "call"));
         }
         text
+    }
+
+    /// How many devices are here, and the size of the largest group if that is more. Some
+    /// profilers record the sizes of groups, and not that of the job.
+    fn group_beyond_the_inputs(&self) -> Option<(usize, usize)> {
+        let mut present = 0;
+        let mut largest = 0;
+        for summary in self.sources {
+            let mut devices = BTreeSet::new();
+            for call in &summary.collectives {
+                devices.insert(call.device);
+                largest = largest.max(call.group.size.unwrap_or(0) as usize);
+            }
+            present += devices.len().max(1);
+        }
+        (largest > present).then_some((present, largest))
     }
 
     /// The calls that should have a partner here, and have none.
