@@ -4,11 +4,9 @@
 //! joints, in a few orders. Comparing against the joints that last followed this one replaces the
 //! work on whitespace, punctuation and the key itself. A wrong guess only costs that work.
 
-use wide::u8x16;
-
+use super::prefix::{self, Prefix};
 use super::scan::{Scan, Scanner};
 
-const JOINT_BYTES: usize = 48;
 const MOST_JOINTS: usize = 128;
 /// The states before the first member, and after a member whose joint is not kept.
 const START: u8 = 0;
@@ -16,9 +14,7 @@ const UNKNOWN: u8 = 1;
 
 #[derive(Clone, Copy)]
 struct Joint<T> {
-    text: [u8x16; 3],
-    /// A bit for each byte of `text` that counts.
-    mask: u64,
+    text: Prefix,
     length: u8,
     /// Where the key stands in `text`, with its quotes.
     key_start: u8,
@@ -41,10 +37,8 @@ pub struct Keys<T> {
 
 impl<T: Copy> Keys<T> {
     pub fn new(meaning_of: fn(&[u8]) -> T) -> Self {
-        // No comparison of 48 bytes satisfies this mask.
         let state = Joint {
-            text: Default::default(),
-            mask: u64::MAX,
+            text: Prefix::NONE,
             length: 0,
             key_start: 0,
             key_length: 0,
@@ -63,14 +57,10 @@ impl<T: Copy> Keys<T> {
     #[inline(always)]
     pub fn next(&mut self, scanner: &mut Scanner) -> Scan<Option<T>> {
         let start = scanner.at;
-        if let Some(&ahead) = scanner.rest().first_chunk::<JOINT_BYTES>() {
-            let ahead: [u8x16; 3] = bytemuck::cast(ahead);
-            for index in self.joints[usize::from(self.latest)].successors {
+        if let Some(ahead) = scanner.ahead() {
+            for &index in &self.joints[usize::from(self.latest)].successors {
                 let joint = &self.joints[usize::from(index)];
-                let equal = |part: usize| {
-                    u64::from(ahead[part].simd_eq(joint.text[part]).to_bitmask()) << (16 * part)
-                };
-                if (equal(0) | equal(1) | equal(2)) & joint.mask == joint.mask {
+                if joint.text.begins(ahead) {
                     self.latest = index;
                     self.key_start = start + usize::from(joint.key_start);
                     self.key_length = joint.key_length.into();
@@ -114,12 +104,12 @@ impl<T: Copy> Keys<T> {
 
     /// `bytes` stand at `start`. A key with an escape is not kept, since the scanner has to see those.
     fn remember(&mut self, bytes: &[u8], start: usize, meaning: Option<T>) -> Option<u8> {
-        let mut text = [0; JOINT_BYTES];
-        if bytes.len() > JOINT_BYTES || bytes.contains(&b'\\') {
+        let mut text = [0; prefix::LONGEST];
+        if bytes.len() > prefix::LONGEST || bytes.contains(&b'\\') {
             return None;
         }
         text[..bytes.len()].copy_from_slice(bytes);
-        let text = bytemuck::cast(text);
+        let text = Prefix::new(&text, bytes.len());
         if let Some(known) = self.joints.iter().position(|joint| joint.text == text) {
             return Some(known as u8);
         }
@@ -128,7 +118,6 @@ impl<T: Copy> Keys<T> {
         }
         self.joints.push(Joint {
             text,
-            mask: (1 << bytes.len()) - 1,
             length: bytes.len() as u8,
             key_start: (self.key_start - start) as u8,
             key_length: self.key_length as u8,

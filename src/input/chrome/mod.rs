@@ -17,6 +17,7 @@ mod fused;
 mod keys;
 mod mend;
 mod pairing;
+mod prefix;
 mod recent;
 mod rows;
 mod scan;

@@ -48,6 +48,12 @@ impl<'a> Scanner<'a> {
         &self.bytes[self.at..]
     }
 
+    /// The next bytes, if there are so many.
+    #[inline(always)]
+    pub fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        self.bytes.get(self.at..)?.first_chunk()
+    }
+
     pub fn text(&self, start: usize, length: usize) -> &'a [u8] {
         &self.bytes[start..start + length]
     }
