@@ -3,7 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use rayon::prelude::*;
+
 use crate::model::{Nanos, Role, SliceId, Trace, json};
+
+/// So many changes are read side by side, which bounds the memory that this takes.
+const BATCH: usize = 16 << 10;
+const CHANGES_IN_A_TASK: usize = 1024;
 
 /// The memory of one device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,10 +51,16 @@ impl Change {
 /// Each pool's changes, in order.
 pub fn changes(trace: &Trace) -> BTreeMap<Pool, Vec<Change>> {
     let mut pools: BTreeMap<Pool, Vec<Change>> = BTreeMap::new();
+    let mut ids = Vec::new();
     for (id, slice) in trace.slices_on(|_| true) {
-        if slice.role == Role::Allocation
-            && let Some((pool, change)) = read_change(trace, id)
-        {
+        if slice.role == Role::Allocation {
+            ids.push(id);
+        }
+    }
+    for batch in ids.chunks(BATCH) {
+        let tasks = batch.par_iter().with_min_len(CHANGES_IN_A_TASK);
+        let read: Vec<_> = tasks.map(|&id| read_change(trace, id)).collect();
+        for (pool, change) in read.into_iter().flatten() {
             pools.entry(pool).or_default().push(change);
         }
     }

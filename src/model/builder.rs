@@ -118,12 +118,13 @@ fn correlate(trace: &Trace, parts: &[usize]) -> Vec<(SliceId, SliceId)> {
     calls.par_sort_unstable();
 
     let mut launches = Vec::new();
+    let mut after = 0;
     for work in trace.gpu_work() {
         let part = parts[work.id.track()];
         let correlation = work.slice.key;
         // Where an id was used again, the call is the latest that came before the work. If none
         // did, the clocks disagree, and it is the first.
-        let after = calls.partition_point(|call| {
+        after = partition_point_near(&calls, after, |call| {
             (call.part, call.correlation, call.start) <= (part, correlation, work.slice.start)
         });
         let mut neighbours = calls[after.saturating_sub(1)..].iter().take(2);
@@ -134,4 +135,36 @@ fn correlate(trace: &Trace, parts: &[usize]) -> Vec<(SliceId, SliceId)> {
         }
     }
     launches
+}
+
+/// What `partition_point` gives. A stream's next launch is seldom far from its last, so the search
+/// widens from `guess`, and stays in memory that was just read.
+fn partition_point_near<T>(items: &[T], guess: usize, is_before: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 8;
+    loop {
+        let start = guess.saturating_sub(reach);
+        let end = items.len().min(guess + reach);
+        let point = start + items[start..end].partition_point(&is_before);
+        let may_be_earlier = point == start && start > 0;
+        let may_be_later = point == end && end < items.len();
+        if !may_be_earlier && !may_be_later {
+            return point;
+        }
+        reach *= 16;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_finds_the_same_point_from_any_guess() {
+        let items: Vec<usize> = (0..300).collect();
+        for point in 0..=items.len() {
+            for guess in 0..=items.len() {
+                assert_eq!(partition_point_near(&items, guess, |&item| item < point), point);
+            }
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! A trace's arrows, looked up by the slices at their ends.
 
+use rayon::prelude::*;
+
 use super::Piece;
 use crate::model::{Flow, SliceId, Trace};
 
@@ -25,7 +27,7 @@ impl Arrows {
         let tails = all().map(|(flow, arrow)| ArrowEnd { slice: flow.from, arrow, is_head: false });
         let heads = all().map(|(flow, arrow)| ArrowEnd { slice: flow.to, arrow, is_head: true });
         let mut ends: Vec<ArrowEnd> = tails.chain(heads).collect();
-        ends.sort_unstable_by_key(|end| (end.slice, end.is_head, end.arrow));
+        ends.par_sort_unstable_by_key(|end| (end.slice, end.is_head, end.arrow));
         Self { ends, first_id: 0 }
     }
 

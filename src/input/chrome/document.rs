@@ -184,7 +184,7 @@ fn read_events(
     collector: &mut Collector,
 ) -> Result<(Ending, Block)> {
     let array_start = (form != Form::Lines).then_some(block.offset);
-    let block_bytes = chunk_bytes * (2 * rayon::current_num_threads()).clamp(4, 32);
+    let block_bytes = chunk_bytes * (4 * rayon::current_num_threads()).min(32);
     let mut next = Block::default();
     let mut parsed = Vec::new();
     loop {

@@ -45,8 +45,8 @@ pub struct Events {
     fields: Keys<Field>,
     /// A key's meaning is whether it holds the correlation id.
     arg_keys: Keys<bool>,
-    /// For each of the first four fields.
-    recent: [Recent; 4],
+    /// For each field that holds a symbol, by its number.
+    recent: [Recent; Field::Tid as usize + 1],
     extra_fields: Vec<u8>,
 }
 
@@ -64,6 +64,7 @@ impl Default for Events {
     }
 }
 
+/// Those that hold a symbol come first.
 #[derive(Clone, Copy)]
 enum Field {
     Name,

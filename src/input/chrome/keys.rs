@@ -29,8 +29,8 @@ pub struct Keys<T> {
     joints: Vec<Joint<T>>,
     latest: u8,
     meaning_of: fn(&[u8]) -> T,
-    /// Where the latest key stands in the scanner's text, with its quotes. It is kept here since
-    /// handing it back with each meaning makes the processor wait for a copy.
+    /// Where the latest key stands in the scanner's text, with its quotes. It is kept here, since
+    /// returning it with each meaning makes the compiler copy it through memory, which is slow.
     pub key_start: usize,
     pub key_length: usize,
 }

@@ -55,3 +55,30 @@ impl Recent {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Strings;
+
+    #[test]
+    fn a_value_is_not_taken_for_the_start_of_a_longer_one() {
+        let padded = |text: &str| format!("{text:48}").into_bytes();
+        let mut strings = Strings::default();
+        let [seven, main] = ["7", "main"].map(|text| strings.intern(text));
+        let mut recent = Recent::default();
+        recent.remember(&padded("7,"), 1, seven);
+        recent.remember(&padded("\"main\","), 6, main);
+        for (text, symbol, passed) in [
+            ("7, \"ts\"", Some(seven), 1),
+            ("\"main\",\"ts\"", Some(main), 6),
+            ("78,", None, 0),
+            ("7.5,", None, 0),
+            ("\"main 2\",", None, 0),
+        ] {
+            let text = padded(text);
+            let mut scanner = Scanner::new(&text, 0);
+            assert_eq!((recent.accept(&mut scanner), scanner.at), (symbol, passed));
+        }
+    }
+}

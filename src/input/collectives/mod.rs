@@ -23,10 +23,11 @@ const KERNELS_IN_A_TASK: usize = 4096;
 
 /// The trace's collectives, by start.
 pub fn find(trace: &Trace) -> Vec<Collective> {
-    let mut found = on_gpus(trace);
+    let (mut found, (of_gloo, of_npkit)) =
+        rayon::join(|| on_gpus(trace), || (gloo::find(trace), channels::find(trace)));
     devices::amend(trace, &mut found);
-    found.extend(gloo::find(trace));
-    found.extend(channels::find(trace));
+    found.extend(of_gloo);
+    found.extend(of_npkit);
     share_operations(&mut found);
     found.shrink_to_fit();
     found.sort_by_key(|collective| collective.time);
