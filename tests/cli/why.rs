@@ -87,6 +87,23 @@ fn a_pause_is_named_by_its_innermost_event_in_its_one_step() {
 }
 
 #[test]
+fn a_sleep_is_put_down_to_its_caller_unless_that_is_the_training_loop() {
+    const SLEEP: &str = "<built-in function sleep>";
+    let plan = |rank, _| if rank == 3 { Plan { pause: 8002, ..HEALTHY } } else { HEALTHY };
+    let scratch = Job::of_four(&plan).write();
+    let text = scratch.read("job/rank3.json").replace("<built-in function collect>", SLEEP);
+    scratch.write("job/rank3.json", text);
+    let in_a_function = json!([[3, "host", "train.py(9): log", [0, 1, 2, 3], 8002]]);
+    assert_eq!(causes(&scratch.json("why job")), in_a_function);
+
+    let mut events = list(&scratch.read_json("job/rank3.json")["traceEvents"]).to_vec();
+    events.retain(|event| event["name"] != "train.py(9): log");
+    events.push(host("python_function", "train.py(1): <module>", -1, 100_000));
+    scratch.write_trace("job/rank3.json", 3, events);
+    assert_eq!(causes(&scratch.json("why job")), json!([[3, "host", SLEEP, [0, 1, 2, 3], 8000]]));
+}
+
+#[test]
 fn a_slow_link_is_found_beside_a_healthy_one() {
     let job = Job { groups: &[(&[0, 1], 1000), (&[2, 3], 4000)], ..Job::of_four(&|_, _| HEALTHY) };
     let result = job.write().json("why job");

@@ -57,9 +57,36 @@ pub fn task_name(slice: &Slice) -> Symbol {
     if slice.job_step().is_some() { slice.category } else { slice.name }
 }
 
-/// Whether a delay could be put down to a host event. For `sleep` it is the caller that tells.
-pub fn can_be_blamed(slice: &Slice) -> bool {
-    is_own_event(slice) && !matches!(slice.role, Role::Waiting | Role::Sleeping)
+/// A host event that a delay could be put down to.
+pub struct Blamable {
+    /// Its place on its track.
+    pub index: usize,
+    /// How many such events are around it.
+    pub depth: usize,
+}
+
+/// Those of a thread's events that start within `step`.
+///
+/// For a `sleep` or a wait it is the caller that tells. But the training loop's own frame began
+/// before the step, so one that the loop calls directly has to stand for itself. A helper's waits
+/// never do, since they are how it idles.
+pub fn blamable_events(slices: &[Slice], step: Interval, is_main_thread: bool) -> Vec<Blamable> {
+    let mut events = Vec::new();
+    let mut open_ends: Vec<Nanos> = Vec::new();
+    let first = slices.partition_point(|slice| slice.start < step.start);
+    let end = slices.partition_point(|slice| slice.start < step.end);
+    for (index, slice) in slices.iter().enumerate().take(end).skip(first) {
+        if !is_own_event(slice) {
+            continue;
+        }
+        while open_ends.pop_if(|end| *end <= slice.start).is_some() {}
+        let only_waits = matches!(slice.role, Role::Waiting | Role::Sleeping);
+        if !only_waits || (is_main_thread && open_ends.is_empty()) {
+            events.push(Blamable { index, depth: open_ends.len() });
+            open_ends.push(slice.end());
+        }
+    }
+    events
 }
 
 /// Sums by name, for one step after the other.
@@ -134,15 +161,8 @@ pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps:
             step.profile.host_time = step.on_host.length() - blocked.length_within(step.on_host);
         }
         for (place, &track) in host.tracks.iter().enumerate() {
-            // A helper's events are inside whatever the main thread has open.
-            let base_depth = if place == 0 { 0 } else { limits::CALL_DEPTH };
-            tally_thread(
-                &trace.tracks[track].slices,
-                step.on_host,
-                base_depth,
-                &blocked,
-                &mut tally,
-            );
+            let slices = &trace.tracks[track].slices;
+            tally_thread(slices, step.on_host, place == 0, &blocked, &mut tally);
         }
         step.profile.host_events = tally.take(step, &mut names);
     }
@@ -166,23 +186,19 @@ pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps:
 fn tally_thread(
     slices: &[Slice],
     step: Interval,
-    base_depth: usize,
+    is_main_thread: bool,
     blocked: &Cover,
     tally: &mut Tally,
 ) {
-    let mut open_ends: Vec<Nanos> = Vec::new();
-    let from_start = &slices[slices.partition_point(|slice| slice.start < step.start)..];
-    for slice in from_start.iter().take_while(|slice| slice.start < step.end) {
-        if !can_be_blamed(slice) {
-            continue;
-        }
-        while open_ends.pop_if(|end| *end <= slice.start).is_some() {}
+    // A helper's events are inside whatever the main thread has open.
+    let base_depth = if is_main_thread { 0 } else { limits::CALL_DEPTH };
+    for event in blamable_events(slices, step, is_main_thread) {
+        let slice = &slices[event.index];
         // A function that calls itself must not count twice.
         if slice.start >= tally.counted_until(slice.name) {
             let time = Interval { start: slice.start, end: slice.end().min(step.end) };
             let own = time.length() - blocked.length_within(time);
-            tally.add(slice.name, own, base_depth + open_ends.len(), time.end);
+            tally.add(slice.name, own, base_depth + event.depth, time.end);
         }
-        open_ends.push(slice.end());
     }
 }

@@ -1,10 +1,11 @@
 //! Finds a suspect's events in its trace, and works out what each node would save without it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::graph::{NodeId, Saving, Work};
 use super::host::{Host, is_own_event};
-use super::profile::{Names, can_be_blamed, task_name};
+use super::profile::{Names, blamable_events, task_name};
 use super::results::Where;
 use super::suspects::Suspect;
 use super::web::Web;
@@ -79,20 +80,17 @@ fn host_shares(
 
     let mut events = None;
     if suspect.name.is_some() {
-        let mut is_touched = vec![false; steps.len()];
-        for own_index in
-            suspect.steps.iter().filter_map(|&(step, _)| web.steps[step].parts[suspect.rank])
-        {
-            is_touched[own_index] = true;
-        }
+        let touched: BTreeSet<usize> = (suspect.steps.iter())
+            .filter_map(|&(step, _)| web.steps[step].parts[suspect.rank])
+            .collect();
         let mut instances: Vec<SliceId> = Vec::new();
-        for &track in &host.tracks {
-            for (index, slice) in trace.tracks[track].slices.iter().enumerate() {
-                if is_named[slice.name.index()]
-                    && can_be_blamed(slice)
-                    && step_at(slice.start).is_some_and(|step| is_touched[step])
-                {
-                    instances.push(SliceId::new(track, index));
+        for (place, &track) in host.tracks.iter().enumerate() {
+            let slices = &trace.tracks[track].slices;
+            for &step in &touched {
+                for event in blamable_events(slices, steps[step].on_host, place == 0) {
+                    if is_named[slices[event.index].name.index()] {
+                        instances.push(SliceId::new(track, event.index));
+                    }
                 }
             }
         }
