@@ -160,6 +160,10 @@ impl std::fmt::Write for Bounded {
 
 /// A signature's function, and any other name as it is.
 pub fn short_name(name: &str) -> Cow<'_, str> {
+    // pybind11 gives all its functions one owner, whose name only spells out the compiler's ABI.
+    if let Some((method, _)) = name.split_once(" of pybind11_builtins.pybind11_detail_") {
+        return format!("{method}>").into();
+    }
     Signature::of(name).map_or(name.into(), |signature| signature.short().into())
 }
 
@@ -218,6 +222,13 @@ mod tests {
         ] {
             assert_eq!(short_name(name), short);
         }
+    }
+
+    #[test]
+    fn a_function_of_pybind11_loses_its_owner() {
+        let owner = "pybind11_builtins.pybind11_detail_function_record_v1_system_libstdcpp";
+        let name = format!("<built-in method write_record of {owner} object at 0x7f10>");
+        assert_eq!(short_name(&name), "<built-in method write_record>");
     }
 
     #[test]

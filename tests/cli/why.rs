@@ -104,6 +104,33 @@ fn a_sleep_is_put_down_to_its_caller_unless_that_is_the_training_loop() {
 }
 
 #[test]
+fn a_delay_between_events_is_priced_where_it_lies() {
+    // Rank 1 does something unrecorded for 6 ms before the first of two all-reduces. Both ranks
+    // then work for 10 ms before the second, so a faster host would gain nothing there.
+    let scratch = Scratch::new();
+    for rank in 0..2 {
+        let mut events = Vec::new();
+        for step in 0..4 {
+            let start = 17_000 * step;
+            let arrival = if rank == 1 { 6000 } else { 0 };
+            events.push(marker(&format!("ProfilerStep#{step}"), start, 17_000));
+            events.push(host("cpu_op", "aten::mm", start + 6500, 10_000));
+            for (index, (from, to)) in [(arrival, 6500), (16_500, 17_000)].into_iter().enumerate() {
+                let id = 2 * step as u64 + index as u64 + 1;
+                let (from, length) = (start + from, to - from);
+                events.push(launch(id, from));
+                events.push(kernel("ncclDevKernel_AllReduce_Sum_f32", id, from + 1, length - 1));
+                events.push(host("cuda_runtime", "cudaStreamSynchronize", from + 1, length - 1));
+            }
+        }
+        scratch.write_trace(&format!("job/rank{rank}.json"), rank, events);
+    }
+    let result = scratch.json("why job");
+    assert_eq!(causes(&result), json!([[1, "host", "no recorded event", [0, 1, 2, 3], 6000]]));
+    assert_contains(answer(&result), "on its host, between its recorded events.");
+}
+
+#[test]
 fn a_slow_link_is_found_beside_a_healthy_one() {
     let job = Job { groups: &[(&[0, 1], 1000), (&[2, 3], 4000)], ..Job::of_four(&|_, _| HEALTHY) };
     let result = job.write().json("why job");

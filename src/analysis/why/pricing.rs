@@ -33,7 +33,7 @@ impl Candidate {
             run: web.run,
             rank,
             place: suspect.place,
-            is_one_event: suspect.name.is_some(),
+            is_one_event: suspect.is_one_event(),
             name: suspect.name.unwrap_or_else(|| whole.into()),
             steps: steps.iter().map(|&step| web.steps[step].number).collect(),
             cost_us: Nanos::ZERO,

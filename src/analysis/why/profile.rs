@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::host::{Host, is_own_event};
 use super::host_chain::HostChain;
+use super::path::NO_EVENT;
 use super::rank::RankStep;
 use super::tasks::{Place, Tasks};
 use crate::input::torch;
@@ -17,7 +18,8 @@ const NOTABLE_SHARE: f64 = 0.002;
 pub struct StepProfile {
     /// The host's time, less what it spent blocked on a GPU or on a peer.
     pub host_time: Nanos,
-    /// Both are sorted by name. An event's time includes that of the events inside it.
+    /// Both are sorted by name. An event's time includes that of the events inside it. The time
+    /// between the host's events counts as one more, named [`NO_EVENT`].
     pub host_events: Vec<Total>,
     pub kernels: Vec<Total>,
 }
@@ -89,6 +91,18 @@ pub fn blamable_events(slices: &[Slice], step: Interval, is_main_thread: bool) -
     events
 }
 
+/// The stretches that the events cover, without those that lie inside the one before.
+pub fn outermost_times(slices: &[Slice], events: &[Blamable]) -> Vec<Interval> {
+    let mut times: Vec<Interval> = Vec::new();
+    for event in events {
+        let time = slices[event.index].interval();
+        if times.last().is_none_or(|outer| !outer.encloses(time)) {
+            times.push(time);
+        }
+    }
+    times
+}
+
 /// Sums by name, for one step after the other.
 struct Tally {
     /// By symbol.
@@ -156,15 +170,27 @@ pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps:
     let blocked = Cover::new(chain.blocked.iter().map(|wait| wait.time).collect());
     let mut names = Names::new(trace);
     let mut tally = Tally::new(trace);
+    let no_event: Arc<str> = NO_EVENT.into();
     for step in steps.iter_mut() {
         if !host.tracks.is_empty() {
             step.profile.host_time = step.on_host.length() - blocked.length_within(step.on_host);
         }
+        let mut covered = Vec::new();
         for (place, &track) in host.tracks.iter().enumerate() {
             let slices = &trace.tracks[track].slices;
-            tally_thread(slices, step.on_host, place == 0, &blocked, &mut tally);
+            let events = blamable_events(slices, step.on_host, place == 0);
+            // A helper's events are inside whatever the main thread has open.
+            let base_depth = if place == 0 { 0 } else { limits::CALL_DEPTH };
+            tally_thread(slices, &events, step.on_host.end, base_depth, &blocked, &mut tally);
+            covered.extend(outermost_times(slices, &events));
         }
-        step.profile.host_events = tally.take(step, &mut names);
+        let mut totals = tally.take(step, &mut names);
+        if !host.tracks.is_empty() {
+            let time = time_between(covered, step.on_host, &blocked);
+            let place = totals.partition_point(|total| total.name < no_event);
+            totals.insert(place, Total { name: Arc::clone(&no_event), time, count: 1, depth: 0 });
+        }
+        step.profile.host_events = totals;
     }
 
     let mut compute: Vec<_> = tasks
@@ -182,23 +208,38 @@ pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps:
     }
 }
 
-/// Counts the events that start within `step`, up to its end.
+/// Counts the events up to the step's end.
 fn tally_thread(
     slices: &[Slice],
-    step: Interval,
-    is_main_thread: bool,
+    events: &[Blamable],
+    step_end: Nanos,
+    base_depth: usize,
     blocked: &Cover,
     tally: &mut Tally,
 ) {
-    // A helper's events are inside whatever the main thread has open.
-    let base_depth = if is_main_thread { 0 } else { limits::CALL_DEPTH };
-    for event in blamable_events(slices, step, is_main_thread) {
+    for event in events {
         let slice = &slices[event.index];
         // A function that calls itself must not count twice.
         if slice.start >= tally.counted_until(slice.name) {
-            let time = Interval { start: slice.start, end: slice.end().min(step.end) };
+            let time = Interval { start: slice.start, end: slice.end().min(step_end) };
             let own = time.length() - blocked.length_within(time);
             tally.add(slice.name, own, base_depth + event.depth, time.end);
         }
     }
+}
+
+/// How long the host was neither in one of the `covered` stretches nor blocked.
+fn time_between(mut covered: Vec<Interval>, step: Interval, blocked: &Cover) -> Nanos {
+    covered.push(Interval { start: step.end, end: step.end });
+    covered.sort();
+    let mut total = Nanos::ZERO;
+    let mut now = step.start;
+    for time in covered {
+        if now < time.start {
+            let gap = Interval { start: now, end: time.start };
+            total += gap.length() - blocked.length_within(gap);
+        }
+        now = now.max(time.end);
+    }
+    total
 }

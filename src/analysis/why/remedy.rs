@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::graph::{NodeId, Saving, Work};
 use super::host::{Host, is_own_event};
-use super::profile::{Names, blamable_events, task_name};
+use super::path::NO_EVENT;
+use super::profile::{Names, blamable_events, outermost_times, task_name};
 use super::results::Where;
 use super::suspects::Suspect;
 use super::web::Web;
@@ -78,7 +79,9 @@ fn host_shares(
         (time < steps[index].on_host.end).then_some(index)
     };
 
-    let mut events = None;
+    let is_between_events = suspect.name.as_deref() == Some(NO_EVENT);
+    // The suspect's events, or those that it lies between.
+    let mut times = Vec::new();
     if suspect.name.is_some() {
         let touched: BTreeSet<usize> = (suspect.steps.iter())
             .filter_map(|&(step, _)| web.steps[step].parts[suspect.rank])
@@ -87,9 +90,15 @@ fn host_shares(
         for (place, &track) in host.tracks.iter().enumerate() {
             let slices = &trace.tracks[track].slices;
             for &step in &touched {
-                for event in blamable_events(slices, steps[step].on_host, place == 0) {
+                let events = blamable_events(slices, steps[step].on_host, place == 0);
+                if is_between_events {
+                    times.extend(outermost_times(slices, &events));
+                    continue;
+                }
+                for event in events {
                     if is_named[slices[event.index].name.index()] {
                         instances.push(SliceId::new(track, event.index));
+                        times.push(slices[event.index].interval());
                     }
                 }
             }
@@ -97,13 +106,17 @@ fn host_shares(
         if let Some(&longest) = instances.iter().max_by_key(|&&id| trace[id].length) {
             describe_stack(trace, longest, remedy);
         }
-        events = Some(Cover::new(instances.iter().map(|&id| trace[id].interval()).collect()));
     }
+    let events = Cover::new(times);
 
     let mut shares = vec![Vec::new(); steps.len()];
     for id in joint.nodes.clone().filter(|&id: &NodeId| web.graph[id].work == Work::Host) {
         let time = web.graph[id].time().shifted(-joint.shift);
-        let share = events.as_ref().map_or(time.length(), |events| events.length_within(time));
+        let share = if suspect.name.is_none() || is_between_events {
+            time.length() - events.length_within(time)
+        } else {
+            events.length_within(time)
+        };
         if let Some(step) = step_at(time.start)
             && share > Nanos::ZERO
         {

@@ -106,9 +106,9 @@ pub struct Cause {
     pub rank: Option<u32>,
     #[serde(rename = "where")]
     pub place: Where,
-    /// The event, the kernel or the collective; else `all host work` or `all kernels`.
+    /// The event, the kernel or the collective; else `all host work`, `all kernels`, or `no recorded event` for the time between the host's events.
     pub name: Arc<str>,
-    /// False if the host or the GPU is slow at everything.
+    /// False for those three names.
     pub is_one_event: bool,
     /// The numbers of the steps that it touches.
     pub steps: Vec<u64>,

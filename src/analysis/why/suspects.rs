@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::path::NO_EVENT;
 use super::profile::{StepProfile, Total, find};
 use super::results::Where;
 use super::web::Web;
@@ -37,7 +38,8 @@ pub struct Suspect {
     /// An index into the web's ranks.
     pub rank: usize,
     pub place: Where,
-    /// `None` if the host or the GPU is slow at everything.
+    /// `None` if the host or the GPU is slow at everything, and [`NO_EVENT`] if the host is slow
+    /// between its events.
     pub name: Option<Arc<str>>,
     pub is_steady: bool,
     /// Indexes into the web's steps, each with the excess there.
@@ -45,6 +47,12 @@ pub struct Suspect {
     /// What it takes in those steps on average, and what it should.
     pub own: Nanos,
     pub typical: Nanos,
+}
+
+impl Suspect {
+    pub fn is_one_event(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| name != NO_EVENT)
+    }
 }
 
 /// One rank in one step, with what it is compared to.
@@ -284,7 +292,7 @@ fn host_pauses(web: &Web, rank: usize, confirmed: &[&Comparison]) -> Vec<Suspect
                 continue;
             };
             // A step can simply have more to do. That is a pause only if one event stands far out.
-            if is_confirmed || (suspect.name.is_some() && suspect.own > suspect.typical.times(3.0))
+            if is_confirmed || (suspect.is_one_event() && suspect.own > suspect.typical.times(3.0))
             {
                 by_name.entry(suspect.name).or_default().push(comparison);
             }

@@ -30,7 +30,7 @@ impl Facts<'_> {
         }
         if let Some(rank) = self.straggler {
             return Some(format!(
-                "The others wait for rank {rank} in collectives, but nothing recorded on it explains that."
+                "The others wait for rank {rank} in collectives, but its own work is not clearly longer than its peers'."
             ));
         }
         // What a rank did before its capture began may well have stood out.

@@ -1,7 +1,7 @@
 //! The sentences that name a cause and its price.
 
 use super::{Facts, short};
-use crate::analysis::why::{Cause, Where};
+use crate::analysis::why::{Cause, NO_EVENT, Where};
 use crate::model::NumberSet;
 use crate::text::{or_dash, percent, word};
 
@@ -63,6 +63,9 @@ impl Facts<'_> {
                 format!("on {its} host, in {name}, under the DataLoader")
             }
             (Where::Host, true) => format!("on {its} host, in {name}"),
+            (Where::Host, false) if &*cause.name == NO_EVENT => {
+                format!("on {its} host, between its recorded events")
+            }
             (Where::Host, false) => format!(
                 "on {its} host, whose own work takes {ratio:.2} times as long as usual, in no one event"
             ),
