@@ -51,13 +51,10 @@ impl Change {
 /// Each pool's changes, in order.
 pub fn changes(trace: &Trace) -> BTreeMap<Pool, Vec<Change>> {
     let mut pools: BTreeMap<Pool, Vec<Change>> = BTreeMap::new();
-    let mut ids = Vec::new();
-    for (id, slice) in trace.slices_on(|_| true) {
-        if slice.role == Role::Allocation {
-            ids.push(id);
-        }
-    }
-    for batch in ids.chunks(BATCH) {
+    let mut instants =
+        trace.slices_on(|_| true).filter(|(_, slice)| slice.role == Role::Allocation).peekable();
+    while instants.peek().is_some() {
+        let batch: Vec<SliceId> = instants.by_ref().take(BATCH).map(|(id, _)| id).collect();
         let tasks = batch.par_iter().with_min_len(CHANGES_IN_A_TASK);
         let read: Vec<_> = tasks.map(|&id| read_change(trace, id)).collect();
         for (pool, change) in read.into_iter().flatten() {
@@ -65,7 +62,8 @@ pub fn changes(trace: &Trace) -> BTreeMap<Pool, Vec<Change>> {
         }
     }
     for changes in pools.values_mut() {
-        changes.sort_by_key(|change| change.time);
+        // A stable sort would need room for half of them once more, at the peak of a large merge.
+        changes.par_sort_unstable_by_key(|change| (change.time, change.slice));
         let mut allocated = 0i64;
         for change in changes {
             if !change.has_total {
