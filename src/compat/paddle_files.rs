@@ -104,12 +104,11 @@ pub fn write_paddle_profile(
     }
     names.sort();
     names.dedup();
-    if style != PaddleStyle::Perfetto {
-        names.clear();
-    }
-    for (tid, name) in &names {
-        let event = json!({"ph": "M", "cat": "__metadata", "name": "thread_name", "pid": 0, "tid": tid, "ts": 0, "args": {"name": name}});
-        rest += &format!(",\n{event}");
+    if style == PaddleStyle::Perfetto {
+        for (tid, name) in &names {
+            let event = json!({"ph": "M", "cat": "__metadata", "name": "thread_name", "pid": 0, "tid": tid, "ts": 0, "args": {"name": name}});
+            rest += &format!(",\n{event}");
+        }
     }
     sink.write((rest + "\n]}\n").as_bytes())
 }

@@ -92,7 +92,7 @@ pub fn blamable_events(slices: &[Slice], step: Interval, is_main_thread: bool) -
 }
 
 /// The stretches that the events cover, without those that lie inside the one before.
-pub fn outermost_times(slices: &[Slice], events: &[Blamable]) -> Vec<Interval> {
+fn outermost_times(slices: &[Slice], events: &[Blamable]) -> Vec<Interval> {
     let mut times: Vec<Interval> = Vec::new();
     for event in events {
         let time = slices[event.index].interval();
@@ -167,30 +167,10 @@ impl Tally {
 }
 
 pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps: &mut [RankStep]) {
-    let blocked = Cover::new(chain.blocked.iter().map(|wait| wait.time).collect());
     let mut names = Names::new(trace);
     let mut tally = Tally::new(trace);
-    let no_event: Arc<str> = NO_EVENT.into();
-    for step in steps.iter_mut() {
-        if !host.tracks.is_empty() {
-            step.profile.host_time = step.on_host.length() - blocked.length_within(step.on_host);
-        }
-        let mut covered = Vec::new();
-        for (place, &track) in host.tracks.iter().enumerate() {
-            let slices = &trace.tracks[track].slices;
-            let events = blamable_events(slices, step.on_host, place == 0);
-            // A helper's events are inside whatever the main thread has open.
-            let base_depth = if place == 0 { 0 } else { limits::CALL_DEPTH };
-            tally_thread(slices, &events, step.on_host.end, base_depth, &blocked, &mut tally);
-            covered.extend(outermost_times(slices, &events));
-        }
-        let mut totals = tally.take(step, &mut names);
-        if !host.tracks.is_empty() {
-            let time = time_between(covered, step.on_host, &blocked);
-            let place = totals.partition_point(|total| total.name < no_event);
-            totals.insert(place, Total { name: Arc::clone(&no_event), time, count: 1, depth: 0 });
-        }
-        step.profile.host_events = totals;
+    if !host.tracks.is_empty() {
+        fill_host(trace, host, chain, steps, &mut names, &mut tally);
     }
 
     let mut compute: Vec<_> = tasks
@@ -205,6 +185,35 @@ pub fn fill(trace: &Trace, host: &Host, tasks: &Tasks, chain: &HostChain, steps:
             tally.add(task_name(&trace[task.slice]), task.time.length(), 0, task.time.end);
         }
         steps[index].profile.kernels = tally.take(&steps[index], &mut names);
+    }
+}
+
+fn fill_host(
+    trace: &Trace,
+    host: &Host,
+    chain: &HostChain,
+    steps: &mut [RankStep],
+    names: &mut Names,
+    tally: &mut Tally,
+) {
+    let blocked = Cover::new(chain.blocked.iter().map(|wait| wait.time).collect());
+    let no_event: Arc<str> = NO_EVENT.into();
+    for step in steps {
+        step.profile.host_time = step.on_host.length() - blocked.length_within(step.on_host);
+        let mut covered = Vec::new();
+        for (place, &track) in host.tracks.iter().enumerate() {
+            let slices = &trace.tracks[track].slices;
+            let events = blamable_events(slices, step.on_host, place == 0);
+            // A helper's events are inside whatever the main thread has open.
+            let base_depth = if place == 0 { 0 } else { limits::CALL_DEPTH };
+            tally_thread(slices, &events, step.on_host.end, base_depth, &blocked, tally);
+            covered.extend(outermost_times(slices, &events));
+        }
+        let mut totals = tally.take(step, names);
+        let time = time_between(covered, step.on_host, &blocked);
+        let place = totals.partition_point(|total| total.name < no_event);
+        totals.insert(place, Total { name: Arc::clone(&no_event), time, count: 1, depth: 0 });
+        step.profile.host_events = totals;
     }
 }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::graph::{NodeId, Saving, Work};
 use super::host::{Host, is_own_event};
-use super::path::NO_EVENT;
-use super::profile::{Names, blamable_events, outermost_times, task_name};
+use super::profile::{Names, blamable_events, task_name};
 use super::results::Where;
 use super::suspects::Suspect;
 use super::web::Web;
@@ -79,44 +78,24 @@ fn host_shares(
         (time < steps[index].on_host.end).then_some(index)
     };
 
-    let is_between_events = suspect.name.as_deref() == Some(NO_EVENT);
-    // The suspect's events, or those that it lies between.
-    let mut times = Vec::new();
+    // The suspect is these events, or else all the host's time outside them.
+    let mut events = Vec::new();
     if suspect.name.is_some() {
-        let touched: BTreeSet<usize> = (suspect.steps.iter())
-            .filter_map(|&(step, _)| web.steps[step].parts[suspect.rank])
-            .collect();
-        let mut instances: Vec<SliceId> = Vec::new();
-        for (place, &track) in host.tracks.iter().enumerate() {
-            let slices = &trace.tracks[track].slices;
-            for &step in &touched {
-                let events = blamable_events(slices, steps[step].on_host, place == 0);
-                if is_between_events {
-                    times.extend(outermost_times(slices, &events));
-                    continue;
-                }
-                for event in events {
-                    if is_named[slices[event.index].name.index()] {
-                        instances.push(SliceId::new(track, event.index));
-                        times.push(slices[event.index].interval());
-                    }
-                }
-            }
-        }
-        if let Some(&longest) = instances.iter().max_by_key(|&&id| trace[id].length) {
+        events = events_of_touched_steps(trace, host, web, suspect);
+    }
+    if suspect.is_one_event() {
+        events.retain(|&id| is_named[trace[id].name.index()]);
+        if let Some(&longest) = events.iter().max_by_key(|&&id| trace[id].length) {
             describe_stack(trace, longest, remedy);
         }
     }
-    let events = Cover::new(times);
+    let events = Cover::new(events.iter().map(|&id| trace[id].interval()).collect());
 
     let mut shares = vec![Vec::new(); steps.len()];
     for id in joint.nodes.clone().filter(|&id: &NodeId| web.graph[id].work == Work::Host) {
         let time = web.graph[id].time().shifted(-joint.shift);
-        let share = if suspect.name.is_none() || is_between_events {
-            time.length() - events.length_within(time)
-        } else {
-            events.length_within(time)
-        };
+        let inside = events.length_within(time);
+        let share = if suspect.is_one_event() { inside } else { time.length() - inside };
         if let Some(step) = step_at(time.start)
             && share > Nanos::ZERO
         {
@@ -124,6 +103,29 @@ fn host_shares(
         }
     }
     shares
+}
+
+/// The host's events that could be blamed, in the steps that the suspect touches.
+fn events_of_touched_steps(
+    trace: &Trace,
+    host: &Host,
+    web: &Web,
+    suspect: &Suspect,
+) -> Vec<SliceId> {
+    let mut touched = BTreeSet::new();
+    for &(step, _) in &suspect.steps {
+        touched.extend(web.steps[step].parts[suspect.rank]);
+    }
+    let mut events = Vec::new();
+    for (place, &track) in host.tracks.iter().enumerate() {
+        for &step in &touched {
+            let time = web.ranks[suspect.rank].steps[step].on_host;
+            for event in blamable_events(&trace.tracks[track].slices, time, place == 0) {
+                events.push(SliceId::new(track, event.index));
+            }
+        }
+    }
+    events
 }
 
 fn describe_stack(trace: &Trace, event: SliceId, remedy: &mut Remedy) {
